@@ -1,0 +1,1 @@
+"""The `f2mf` command, one file a subcommand."""

@@ -1,0 +1,3 @@
+from f2mf_ros.cli.main import main
+
+main()

@@ -1,0 +1,32 @@
+"""The entry point. Subcommands import torch only when they run, so that help and mistakes are quick."""
+
+import logging
+import sys
+
+from typer import Typer
+
+from f2mf_ros.cli import doctor, evaluate, forecast, train
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.memory import keep_freed_memory
+
+app = Typer(
+    help="Future semantic maps and flow from a vehicle's camera.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(forecast.forecast)
+app.command()(evaluate.evaluate)
+app.add_typer(train.app, name="train")
+app.command()(doctor.doctor)
+
+
+def main() -> None:
+    keep_freed_memory()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("f2mf_ros").setLevel(logging.INFO)
+    try:
+        app(prog_name="f2mf")
+    except (F2MFError, OSError) as error:
+        sys.exit(f"f2mf: {error}")

@@ -1,0 +1,42 @@
+"""The forecast that a user can have without us: the last map, warped along OpenCV's DIS flow."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from f2mf_ros.io.frame import NS_PER_S
+
+LOOK_BACK_S = (0.067, 0.2)
+LONGEST_SIDE = 1024
+ADVECTION_STEPS = 4
+
+
+def small_grey(rgb: np.ndarray) -> np.ndarray:
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    scale = min(1, LONGEST_SIDE / max(grey.shape))
+    height, width = (max(64, round(side * scale)) for side in grey.shape)
+    return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def velocity(greys: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
+    """Pixels a second at the last of the (stamp, picture) pairs: the mean of DIS medium over 67 and 200 ms."""
+    *past, (now, present) = greys
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    estimates = []
+    for wanted in LOOK_BACK_S:
+        stamp, grey = past[int(np.argmin([abs((now - stamp) / NS_PER_S - wanted) for stamp, _ in past]))]
+        estimates.append(dis.calc(present, grey, None) * (NS_PER_S / (stamp - now)))  # type: ignore[call-overload]
+    return np.mean(estimates, 0)
+
+
+def flow_warp(labels: np.ndarray, speed: np.ndarray, horizon: float) -> np.ndarray:
+    """Scales the flow to the horizon, and advects it along itself to find where each future pixel is now."""
+    height, width = labels.shape
+    step = cv2.resize(speed, (width, height)) * (
+        horizon / ADVECTION_STEPS * np.divide((width, height), speed.shape[1::-1])
+    ).astype(np.float32)
+    source = np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0).copy()
+    for _ in range(ADVECTION_STEPS):
+        source -= cv2.remap(step, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(labels, source, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]

@@ -1,0 +1,58 @@
+"""Sources as sequences of frames, each with its human labels if it has any."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from f2mf_ros.classes import CITYSCAPES, Classes
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.io.decode import read_picture
+from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.io.labelled import LabelledSet, find_labelled
+from f2mf_ros.io.sources import open_source
+
+Sequence = Iterable[tuple[Frame, np.ndarray | None]]
+
+# The paper's protocol: the labelled frame is the 20th of its clip, and 3 frames count as 180 ms.
+CITYSCAPES_LABELLED, CITYSCAPES_FRAMES, CITYSCAPES_STEP_NS = 19, 30, 60_000_000
+
+
+@dataclass(frozen=True)
+class Material:
+    sequences: Iterable[Sequence]
+    classes: Classes | None = None  # of the human labels, where there are any
+
+
+def _cityscapes_clip(data: LabelledSet, index: int, clips: Path) -> Sequence:
+    city, clip, number, ending = data.pairs[index][0].name.rsplit("_", 3)
+    for i in range(CITYSCAPES_FRAMES):
+        name = f"{city}_{clip}_{int(number) - CITYSCAPES_LABELLED + i:06}_{ending}"
+        yield (
+            Frame(read_picture(clips / city / name), i * CITYSCAPES_STEP_NS),
+            data[index][1] if i == CITYSCAPES_LABELLED else None,
+        )
+
+
+def _every_frame(data: LabelledSet, indices: Iterable[int], fps: float) -> Iterator[tuple[Frame, np.ndarray]]:
+    for index in indices:
+        rgb, labels = data[index]
+        yield Frame(rgb, round(index * NS_PER_S / fps)), labels
+
+
+def open_material(source: str, options: ReadOptions) -> Material:
+    """A labelled folder is one sequence if it has a frame rate, and otherwise separate stills."""
+    path = Path(source).expanduser().absolute()
+    if path.parent.name == "leftImg8bit_sequence":
+        path = path.parent.with_name("leftImg8bit") / path.name
+    if (data := find_labelled(path)) is None:
+        return Material([((frame, None) for frame in open_source(source, options))])
+    indices = range(len(data))
+    if data.classes == CITYSCAPES and (clips := path.parent.with_name("leftImg8bit_sequence") / path.name).is_dir():
+        return Material((_cityscapes_clip(data, index, clips) for index in indices), data.classes)
+    if not options.fps:
+        return Material((_every_frame(data, [index], 1) for index in indices), data.classes)
+    if data.classes == CITYSCAPES:
+        raise F2MFError(f"{source} holds stills: forecasts need leftImg8bit_sequence beside it, and no --fps")
+    return Material([_every_frame(data, indices, options.fps)], data.classes)

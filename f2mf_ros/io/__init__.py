@@ -1,0 +1,1 @@
+"""Pictures, sources, labelled sets and messages, with no torch and no ROS."""

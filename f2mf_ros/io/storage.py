@@ -1,0 +1,89 @@
+"""The files that bags are made of, as topics and serialised messages.
+
+Each file is read by itself, without metadata.yaml, which a recorder that lost power never wrote.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import zstandard
+from mcap.reader import SeekingReader
+from mcap.records import Channel, Message, Schema
+from mcap.stream_reader import StreamReader
+from rosbags import rosbag1, rosbag2
+
+SUFFIXES = (".bag", ".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class IndexedStorage:
+    """A ROS 1 bag or a ROS 2 sqlite3 file."""
+
+    def __init__(self, path: Path) -> None:
+        self._reader: Any = rosbag1.Reader(path) if path.suffix == ".bag" else rosbag2.Reader(path)
+
+    def topics(self) -> dict[str, str]:
+        with self._reader as reader:
+            return {connection.topic: connection.msgtype for connection in reader.connections}
+
+    def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        with self._reader as reader:
+            if connections := [connection for connection in reader.connections if connection.topic == topic]:
+                for _, time, data in reader.messages(connections):
+                    yield time, data
+
+
+class McapStorage:
+    """Read front to back, so that a file that was cut off gives all that it still has."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def _records(self) -> Iterator[Any]:
+        with self._path.open("rb") as file:
+            yield from StreamReader(file, record_size_limit=self._path.stat().st_size + 2**30).records
+
+    def topics(self) -> dict[str, str]:
+        records: list[Any] = []
+        with suppress(Exception), self._path.open("rb") as file:
+            if summary := SeekingReader(file).get_summary():
+                records = [*summary.schemas.values(), *summary.channels.values()]
+        if not records:  # The summary is written last.
+            try:
+                for record in self._records():
+                    if isinstance(record, Schema | Channel):
+                        records.append(record)
+            except Exception:
+                if not records:
+                    raise
+        names = {record.id: record.name for record in records if isinstance(record, Schema)}
+        return {record.topic: names.get(record.schema_id, "") for record in records if isinstance(record, Channel)}
+
+    def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        channels = set()
+        for record in self._records():
+            if isinstance(record, Channel) and record.topic == topic:
+                channels.add(record.id)
+            elif isinstance(record, Message) and record.channel_id in channels:
+                yield record.log_time, record.data
+
+
+@contextmanager
+def open_storage(path: Path) -> Iterator[IndexedStorage | McapStorage]:
+    if path.suffix != ".zstd":
+        yield McapStorage(path) if path.suffix == ".mcap" else IndexedStorage(path)
+        return
+    with TemporaryDirectory() as scratch:
+        plain = Path(scratch, path.stem)
+        with path.open("rb") as packed, plain.open("wb") as file:
+            zstandard.ZstdDecompressor().copy_stream(packed, file)
+        with open_storage(plain) as storage:
+            yield storage
+
+
+def unpack_message(data: bytes) -> bytes:
+    """Undoes rosbag2's compression by message. No CDR message starts with zstd's magic number."""
+    return zstandard.ZstdDecompressor().decompressobj().decompress(data) if data[:4] == ZSTD_MAGIC else data

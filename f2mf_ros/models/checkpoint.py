@@ -1,0 +1,87 @@
+"""Checkpoints: safetensors files that say what they are. docs/models.md describes the format."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from f2mf_ros.classes import Classes
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.files import staged
+from f2mf_ros.models.config import Settings, first_problem
+
+FORMAT_VERSION = 1
+METADATA_KEY = "f2mf"
+
+Kind = Literal["teacher", "segmenter", "forecaster"]
+
+
+class Card(Settings):
+    """What a checkpoint says about itself."""
+
+    format_version: int = FORMAT_VERSION
+    kind: Kind
+    architecture: dict[str, Any]  # a config of models/config.py; it includes the preprocessing
+    classes: Classes
+    training: dict[str, Any] = {}  # the data, the recipe, the steps and the time
+    scores: dict[str, float] = {}  # on the data that was held out
+    segmenter: str | None = None  # a forecaster's: the fingerprint of the segmenter that it was trained on
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    card: Card
+    tensors: dict[str, Tensor]
+
+    @property
+    def fingerprint(self) -> str:
+        hashed = hashlib.sha256()
+        for name, tensor in sorted(self.tensors.items()):
+            hashed.update(name.encode() + tensor.numpy().tobytes())
+        return hashed.hexdigest()[:16]
+
+    def fill(self, model: nn.Module) -> None:
+        try:
+            model.load_state_dict(self.tensors)
+        except RuntimeError as error:
+            raise F2MFError(f"the tensors in {self.path} do not fit the architecture that it declares") from error
+
+
+def save_checkpoint(path: Path, model: nn.Module, card: Card) -> None:
+    """Stores fp16, except for a tensor that is too large for it."""
+    tensors = {}
+    for name, tensor in model.state_dict().items():
+        fits = tensor.is_floating_point() and bool(tensor.abs().max() < torch.finfo(torch.float16).max)
+        tensors[name] = (tensor.half() if fits else tensor).cpu().contiguous()
+    with staged(path) as draft:
+        draft.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
+
+
+def load_checkpoint(path: Path, kind: Kind) -> Checkpoint:
+    if not path.is_file():
+        raise F2MFError(f"{path} is missing: copy it there, or make it with `f2mf train {kind}`")
+    try:
+        with safe_open(path, "pt") as file:
+            fields = json.loads((file.metadata() or {})[METADATA_KEY])
+            # Copies, so that replacing the file does not change a running model.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if (version := fields["format_version"]) > FORMAT_VERSION:
+            raise F2MFError(f"{path} has format {version}, newer than this release's {FORMAT_VERSION}: update f2mf_ros")
+        card = Card.model_validate(fields)
+    except (SafetensorError, OSError, json.JSONDecodeError) as error:
+        raise F2MFError(f"{path} is damaged or cut off ({error}): copy it again") from error
+    except (KeyError, TypeError) as error:
+        raise F2MFError(f"{path} is not an f2mf_ros checkpoint: use one made by `f2mf train {kind}`") from error
+    except ValidationError as error:
+        raise F2MFError(f"{path} has a damaged description ({first_problem(error)}): copy it again") from error
+    if card.kind != kind:
+        raise F2MFError(f"{path} holds a {card.kind}, but a {kind} is needed")
+    return Checkpoint(path, card, tensors)

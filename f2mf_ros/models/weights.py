@@ -1,0 +1,71 @@
+"""A set of weights: a folder with a segmenter, and a forecaster that was trained on it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from f2mf_ros.classes import Classes
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.models.checkpoint import Checkpoint, load_checkpoint
+from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig, Settings, first_problem
+from f2mf_ros.models.forecaster import Forecaster
+from f2mf_ros.models.swiftnet import SwiftNet
+from f2mf_ros.resources import SHARE
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Weights:
+    segmenter: SwiftNet
+    forecaster: Forecaster
+    classes: Classes
+    fingerprint: str  # the segmenter's
+
+
+def find_weights(name: str | Path) -> Path:
+    """The folder that `name` means: a shipped set, a folder, or the folder of a checkpoint file."""
+    shipped = {path.name: path for path in sorted((SHARE / "weights").iterdir()) if path.is_dir()}
+    path = Path(name).expanduser()
+    if name in shipped:
+        return shipped[str(name)]
+    if path.is_file() and path.name not in ("segmenter.safetensors", "forecaster.safetensors"):
+        raise F2MFError(f"{name} is a file: give a folder that holds segmenter.safetensors and forecaster.safetensors")
+    if not path.exists():
+        raise F2MFError(
+            f"the weights {name} do not exist: give a folder made by `f2mf train`, or one of: {', '.join(shipped)}"
+        )
+    return path.parent if path.is_file() else path
+
+
+def _architecture(schema: type[S], checkpoint: Checkpoint) -> S:
+    try:
+        return schema.model_validate(checkpoint.card.architecture)
+    except ValidationError as error:
+        raise F2MFError(
+            f"{checkpoint.path} has an unknown architecture ({first_problem(error)}): update f2mf_ros"
+        ) from error
+
+
+def load_segmenter(folder: Path) -> tuple[SwiftNet, Checkpoint]:
+    checkpoint = load_checkpoint(folder / "segmenter.safetensors", "segmenter")
+    segmenter = SwiftNet(_architecture(SegmenterConfig, checkpoint), len(checkpoint.card.classes))
+    checkpoint.fill(segmenter)
+    return segmenter.eval().requires_grad_(False), checkpoint
+
+
+def load_weights(name: str | Path = "default") -> Weights:
+    folder = find_weights(name)
+    segmenter, first = load_segmenter(folder)
+    second, fingerprint = load_checkpoint(folder / "forecaster.safetensors", "forecaster"), first.fingerprint
+    if second.card.segmenter != fingerprint:
+        raise F2MFError(
+            f"{second.path} was trained on segmenter {second.card.segmenter}, but the one beside it is {fingerprint}: "
+            "put the pair back together, or run `f2mf train forecaster` on this segmenter"
+        )
+    classes = first.card.classes
+    forecaster = Forecaster(_architecture(ForecasterConfig, second), segmenter.config.feature_width, len(classes))
+    second.fill(forecaster)
+    return Weights(segmenter, forecaster.eval().requires_grad_(False), classes, fingerprint)

@@ -1,0 +1,97 @@
+"""Every parameter of every node. The ROS descriptors, the checks and the table in the docs all come from here."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class NodeParameters(Parameters):
+    autostart: bool = Field(True, description="Configure and activate at start-up; switch off for a lifecycle manager.")
+
+
+class DecodingParameters(NodeParameters):
+    encoding: str = Field("", description="The real encoding, if the camera driver mislabels its bytes.")
+    bit_depth: int = Field(16, ge=8, le=16, description="How many bits of a 16-bit picture are in use.")
+
+
+class InferenceParameters(DecodingParameters):
+    weights: str = Field("default", description="The name of shipped weights, or a folder made by `f2mf train`.")
+    device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    mask: str = Field(
+        "", description="A picture that is black where the camera sees the car itself. Those pixels are 255."
+    )
+    confidence_threshold: float = Field(0.0, ge=0, le=1, description="Pixels of a lower confidence are 255.")
+
+
+class CameraParameters(InferenceParameters):
+    crop: list[float] = Field(
+        [0.0, 0.0, 1.0, 1.0], description="The part to look at: left, top, right, bottom, from 0 to 1. The rest is 255."
+    )
+    stamps: Literal["header", "arrival"] = Field(
+        "header", description="`arrival` stamps frames as they arrive, for a camera with no usable clock."
+    )
+
+
+class ForecasterParameters(InferenceParameters):
+    horizons: list[float] = Field([0.18, 0.54], description="Seconds ahead. Each has its own topics.")
+
+
+class PlayerParameters(DecodingParameters):
+    source: str = Field(
+        "street",
+        description="A bag, a video, a folder of pictures, or `street`. If it is set, `perception_node` runs a player too.",
+    )
+    topic: str = Field("", description="The camera's topic, in a bag that has several.")
+    fps: float = Field(0.0, ge=0, le=1000, description="The frame rate, in place of the source's own stamps.")
+    rate: float = Field(
+        1.0, ge=0, le=100, description="Playback speed. 0 waits for the result of each frame, so that none is skipped."
+    )
+    loop: bool = Field(True, description="Start again at the end.")
+    keep_stamps: bool = Field(
+        False,
+        description="Publish the source's own stamps, and `/clock`. Otherwise stamps are moved to the present. Rate 0 always keeps them.",
+    )
+
+
+class ProcessParameters(Parameters):
+    cameras: list[str] = Field(
+        [""],
+        description="Several cameras, each as `NAME=TOPIC` or `NAME=TOPIC@DEVICE`. Each gets the namespace `NAME`.",
+    )
+
+
+OWNERS: dict[str, type[Parameters]] = {
+    "camera": CameraParameters,
+    "forecaster": ForecasterParameters,
+    "player": PlayerParameters,
+    "perception": ProcessParameters,
+}
+FIELDS = {name: field for owner in OWNERS.values() for name, field in owner.model_fields.items()}
+LIVE = ("horizons", "confidence_threshold")  # these can be changed while a node runs
+
+
+def limits(name: str) -> tuple[Any, Any] | None:
+    bounds = {key: getattr(rule, key) for rule in FIELDS[name].metadata for key in ("ge", "le") if hasattr(rule, key)}
+    return (bounds["ge"], bounds["le"]) if bounds else None
+
+
+def markdown_table() -> str:
+    rows = ["| parameter | nodes | default | meaning |", "|---|---|---|---|"]
+    for name, field in FIELDS.items():
+        nodes = ", ".join(node for node, owner in OWNERS.items() if name in owner.model_fields)
+        notes = [field.description or ""]
+        if bounds := limits(name):
+            notes.append("From {} to {}.".format(*bounds))
+        if name in LIVE:
+            notes.append("Can be changed while running.")
+        rows.append(f"| `{name}` | {nodes} | `{json.dumps(field.default)}` | {' '.join(notes)} |")
+    return "\n".join(rows)
+
+
+if __name__ == "__main__":
+    print(markdown_table())

@@ -1,0 +1,106 @@
+"""Measuring the motion between grey pictures, with no learnt weights.
+
+Coarse to fine. At each level a cell first takes over a neighbour's flow if that matches its patch better, which
+sharpens the edges of moving things, and then takes Lucas-Kanade steps, which are exact to a fraction of a pixel.
+Two equal pictures give a flow of exactly zero.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from f2mf_ros.ops.sampling import resize_flow, upsample
+
+
+class Level(NamedTuple):
+    cell: int  # pixels a side that share one vector
+    reach: int  # how many cells away the neighbours are that are tried; 0 tries none
+    steps: int
+
+
+LEVELS = (Level(1, 0, 4), Level(1, 3, 3), Level(2, 3, 3), Level(2, 3, 2), Level(4, 0, 1))  # each twice as fine
+DAMPING = 0.005
+CONTRAST_FLOOR = 0.015
+
+
+def blur(x: Tensor, size: int = 3) -> Tensor:
+    """The mean over a square, with the border repeated."""
+    channels = x.shape[1]
+    kernel = x.new_full((channels, 1, size, size), 1 / size**2)
+    return F.conv2d(F.pad(x, (size // 2,) * 4, mode="replicate"), kernel, groups=channels)
+
+
+def _cell_sums(x: Tensor, cell: int) -> Tensor:
+    """Adding strided views is several times as fast as pooling on a CPU."""
+    while cell > 1:
+        x = x[..., ::2, :] + x[..., 1::2, :]
+        x = x[..., ::2] + x[..., 1::2]
+        cell //= 2
+    return x
+
+
+def _texture(grey: Tensor) -> Tensor:
+    """Local contrast, which does not change with the exposure."""
+    detail = grey - blur(grey, 7)
+    return detail / (blur(detail.abs(), 7) + CONTRAST_FLOOR)
+
+
+class _Pair:
+    """Two pictures of one level, Bx1xHxW each."""
+
+    def __init__(self, first: Tensor, second: Tensor, cell: int) -> None:
+        self.first, self.second, self.cell = first, second, cell
+        height, width = first.shape[-2:]
+        self._scale = torch.stack([first.new_full((1, 1), 2 * cell / side) for side in (width, height)])
+        xs, ys = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=first.device) for n in (width, height))
+        self._identity = torch.stack(torch.meshgrid(xs, ys, indexing="xy"))
+
+    def _seen(self, second: Tensor, flow: Tensor) -> Tensor:
+        grid = self._identity + upsample(flow * self._scale, self.first.shape[-2:])
+        return F.grid_sample(second, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
+
+    def borrow(self, flow: Tensor, reach: int) -> Tensor:
+        batch, _, height, width = flow.shape
+        padded = F.pad(flow, (reach,) * 4, mode="replicate")
+        corners = ((reach, reach), (0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach))
+        options = torch.stack([padded[..., y : y + height, x : x + width] for y, x in corners], 1)
+        seen = self._seen(self.second.expand(-1, len(corners), -1, -1).flatten(0, 1)[:, None], options.flatten(0, 1))
+        cost = blur(_cell_sums((seen.view(batch, -1, *seen.shape[-2:]) - self.first).abs(), self.cell), 5)
+        best = cost.min(1, keepdim=True).indices
+        return options.gather(1, best[:, :, None].expand(-1, -1, 2, -1, -1))[:, 0]
+
+    def descend(self, flow: Tensor) -> Tensor:
+        seen = self._seen(self.second, flow)
+        error, both = self.first - seen, self.first + seen
+        # The mean gradient of the two pictures. The outermost pixels have none, and so no say.
+        gx = F.pad(both[..., 1:-1, 2:] - both[..., 1:-1, :-2], (1, 1, 1, 1)) / 4
+        gy = F.pad(both[..., 2:, 1:-1] - both[..., :-2, 1:-1], (1, 1, 1, 1)) / 4
+        sums = _cell_sums(torch.cat([gx * gx, gx * gy, gy * gy, gx * error, gy * error], 1), self.cell)
+        xx, xy, yy, xe, ye = sums.split(1, 1)
+        xx, yy = xx + DAMPING * self.cell**2, yy + DAMPING * self.cell**2
+        u, v = flow.split(1, 1)
+        # A window solves for the whole flow, not a step, so that textured cells lead their blank neighbours.
+        system = torch.cat([xx, xy, yy, xx * u + xy * v + xe / self.cell, xy * u + yy * v + ye / self.cell], 1)
+        a, b, c, p, q = blur(system, 5 if self.cell == 1 else 3).split(1, 1)
+        return torch.cat([c * p - b * q, a * q - b * p], 1) / (a * c - b * b)
+
+
+@torch.no_grad()
+def measure_motion(greys: Tensor) -> Tensor:
+    """BxTxHxW pictures in 0..1 to the flow from each to the one before: Bx(T-1)x2x(H/4)x(W/4), in cells."""
+    with torch.autocast(greys.device.type, enabled=False):
+        pyramid = [greys.float().contiguous()]
+        for _ in LEVELS[1:]:
+            pyramid.insert(0, _cell_sums(blur(pyramid[0]), 2) / 4)
+        flow = pyramid[0].new_zeros(greys.shape[0] * (greys.shape[1] - 1), 2, 1, 1)
+        for pictures, (cell, reach, steps) in zip(pyramid, LEVELS, strict=True):
+            texture = _texture(pictures)[:, :, None]
+            pair = _Pair(texture[:, 1:].flatten(0, 1), texture[:, :-1].flatten(0, 1), cell)
+            flow = resize_flow(flow, (pictures.shape[-2] // cell, pictures.shape[-1] // cell))
+            if reach:
+                flow = pair.borrow(flow, reach)
+            for _ in range(steps):
+                flow = pair.descend(flow)
+        return flow.unflatten(0, (greys.shape[0], -1))

@@ -1,0 +1,48 @@
+"""Reading a map between its cells. Positions are fp32 (x, y) with cell centres at whole numbers."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def cell_positions(like: Tensor) -> Tensor:
+    """1x2xHxW: the position of every cell of the map `like`."""
+    height, width = like.shape[-2:]
+    dtype = torch.promote_types(like.dtype, torch.float32)
+    xs = torch.arange(width, device=like.device, dtype=dtype).expand(height, width)
+    ys = torch.arange(height, device=like.device, dtype=dtype)[:, None].expand(height, width)
+    return torch.stack([xs, ys])[None]
+
+
+def sample(source: Tensor, x: Tensor, y: Tensor, padding: str = "zeros") -> Tensor:
+    """BxCxHxW at the BxMxN positions, bilinearly: BxCxMxN."""
+    height, width = source.shape[-2:]
+    grid = torch.stack([x * (2 / width) + (1 / width - 1), y * (2 / height) + (1 / height - 1)], -1)
+    return F.grid_sample(source.to(grid.dtype), grid, padding_mode=padding, align_corners=False)
+
+
+def gather(source: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The same values as `sample`, as BxMxNxC. On a CPU it is far faster for maps of many channels."""
+    batch, channels, height, width = source.shape
+    # A border of zeros stands for everything outside the map.
+    table = F.pad(source.permute(0, 2, 3, 1), (0, 0, 1, 2, 1, 2)).reshape(-1, channels)
+    pitch = width + 3
+    x, y = x.nan_to_num().clamp(-1, width), y.nan_to_num().clamp(-1, height)
+    left, top = x.floor(), y.floor()
+    fx, fy = x - left, y - top
+    starts = torch.arange(batch, device=x.device).view(-1, 1, 1) * ((height + 3) * pitch) + pitch + 1
+    corner = (top * pitch + left).long() + starts
+    index = torch.stack([corner, corner + 1, corner + pitch, corner + (pitch + 1)], -1)
+    weights = torch.stack([(1 - fx) * (1 - fy), fx * (1 - fy), (1 - fx) * fy, fx * fy], -1).to(table.dtype)
+    values = F.embedding_bag(index.reshape(-1, 4), table, per_sample_weights=weights.reshape(-1, 4), mode="sum")
+    return values.view(*x.shape, channels)
+
+
+def upsample(source: Tensor, size: tuple[int, ...] | torch.Size) -> Tensor:
+    return F.interpolate(source, tuple(size), mode="bilinear")
+
+
+def resize_flow(flow: Tensor, size: tuple[int, ...] | torch.Size) -> Tensor:
+    """The same motion on a grid of another size, in that grid's cells."""
+    x, y = flow.split(1, 1)
+    return upsample(torch.cat([x * (size[1] / flow.shape[-1]), y * (size[0] / flow.shape[-2])], 1), size)

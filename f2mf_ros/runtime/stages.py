@@ -1,0 +1,97 @@
+"""The two halves of a frame's way, which `Pipeline` and the nodes share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from f2mf_ros.errors import F2MFError, ModelError
+from f2mf_ros.io.decode import check_size
+from f2mf_ros.io.frame import NS_PER_S, Frame
+from f2mf_ros.io.messages import horizon_name
+from f2mf_ros.models.swiftnet import Encoded
+from f2mf_ros.runtime.engine import Engine
+from f2mf_ros.runtime.history import History, Verdict
+from f2mf_ros.runtime.region import Mask, window
+from f2mf_ros.runtime.results import Canvas, Forecast, SemanticMap
+from f2mf_ros.runtime.selfcheck import SelfCheck
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What the camera's half hands to the forecaster's."""
+
+    stamp_ns: int
+    frame_id: str
+    segmenter: str  # its fingerprint
+    encoded: Encoded
+    size: tuple[int, int]  # the camera's height and width
+    crop: tuple[float, ...]
+
+    def present(self, mask: Mask, threshold: float) -> SemanticMap:
+        return SemanticMap(Canvas(self.size, self.crop, mask, threshold), self.encoded.logits[0])
+
+
+def check_threshold(threshold: float) -> float:
+    if not 0 <= threshold <= 1:
+        raise F2MFError(f"the confidence threshold must be from 0 to 1, not {threshold}")
+    return threshold
+
+
+def check_horizons(engine: Engine, horizons: Sequence[float]) -> tuple[float, ...]:
+    if len(horizons) == 0:
+        raise F2MFError("at least one horizon is needed")
+    engine.forecaster.networks_for(horizons)
+    if len({horizon_name(horizon) for horizon in horizons}) < len(horizons):
+        raise F2MFError(f"the horizons {list(horizons)} must differ by a millisecond or more")
+    return tuple(map(float, horizons))
+
+
+def observe(engine: Engine, frame: Frame, crop: tuple[float, ...]) -> Observation:
+    rgb = frame.rgb
+    if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.ndim == 3 and rgb.shape[2] == 3):
+        got = f"{rgb.dtype} of shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+        raise F2MFError(f"a frame must be an HxWx3 uint8 array of RGB, not {got}")
+    size = (rgb.shape[0], rgb.shape[1])
+    check_size(size[1], size[0])
+    encoded = engine.encode(rgb[window(crop, size)])
+    return Observation(frame.stamp_ns, frame.frame_id, engine.fingerprint, encoded, size, crop)
+
+
+class Predictor:
+    """One camera's temporal state: its history, and the check of its forecasts."""
+
+    def __init__(self, engine: Engine, horizons: Sequence[float]) -> None:
+        self.engine = engine
+        self.horizons = check_horizons(engine, horizons)
+        self.verdict = Verdict.KEPT  # on the last frame
+        self.reset()
+
+    def reset(self) -> None:
+        self.filling = True
+        self.history: History[Encoded] = History(self.engine.config.history)
+        self.check = SelfCheck(len(self.engine.classes))
+
+    def step(self, seen: Observation, present: SemanticMap) -> list[Forecast]:
+        """Empty while the history fills, and for a frame that stays out of it. Forecasts share `present`'s canvas."""
+        if seen.segmenter != self.engine.fingerprint:
+            raise F2MFError(
+                f"the features are from segmenter {seen.segmenter}, but this forecaster needs {self.engine.fingerprint}: give both nodes the same weights"
+            )
+        self.verdict = self.history.push(seen.stamp_ns, seen.encoded, (seen.size, seen.crop, seen.frame_id))
+        if self.verdict is Verdict.LATE:
+            return []
+        forecasts, horizons = [], self.horizons
+        if chosen := self.history.select():
+            stamps, frames = zip(*chosen, strict=True)
+            try:
+                maps = self.engine.forecast(frames, [(seen.stamp_ns - stamp) / NS_PER_S for stamp in stamps], horizons)
+            except ModelError:
+                self.reset()  # Any of its frames may be the cause.
+                raise
+            forecasts = [
+                Forecast(present.canvas, horizon, stamps, *own) for horizon, *own in zip(horizons, *maps, strict=True)
+            ]
+        self.filling = not forecasts
+        self.check.update(seen.stamp_ns, present.thumbnail, {f.horizon: f.thumbnail for f in forecasts})
+        return forecasts

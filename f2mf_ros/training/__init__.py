@@ -1,0 +1,1 @@
+"""One loop, and a task for each network."""

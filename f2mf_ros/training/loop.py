@@ -1,0 +1,190 @@
+"""The one training loop. A step depends only on the seed and its number, so a resumed run equals an unbroken one."""
+
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset, default_collate
+from tqdm import tqdm
+
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.files import staged
+from f2mf_ros.models.checkpoint import Card, save_checkpoint
+from f2mf_ros.training.recipes import Recipe
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY_S = 60
+
+Batch = dict[str, Tensor]
+
+
+class Task(ABC):
+    """What differs between the networks' training."""
+
+    model: nn.Module
+    card: Card
+    recipe: Recipe
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator) -> dict[str, Any]:
+        """One training example."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor: ...
+
+    @abstractmethod
+    def validate(self, device: torch.device) -> dict[str, float]:
+        """Scores on held-out data. The first one chooses the checkpoint, and higher is better."""
+
+    def batch(self, rng: np.random.Generator) -> Batch:
+        return default_collate([self.sample(rng) for _ in range(self.recipe.batch)])
+
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        """Parameters, each group with its share of the learning rate and the decay."""
+        return [(list(self.model.parameters()), 1.0)]
+
+    def set_training(self) -> None:
+        self.model.train()
+
+
+@dataclass(frozen=True)
+class Run:
+    out: Path
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    workers: int = 0  # processes that prepare batches
+    minutes: float = math.inf  # stop after this long, ready to resume
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    best: float = -math.inf
+
+
+class _Batches(Dataset[Batch]):
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def __getitem__(self, step: int) -> Batch:
+        return self.task.batch(np.random.default_rng([self.task.recipe.seed, step]))
+
+
+def learning_rate(recipe: Recipe, step: int) -> float:
+    cosine = (1 + math.cos(math.pi * step / recipe.steps)) / 2
+    rate = recipe.final_learning_rate + (recipe.learning_rate - recipe.final_learning_rate) * cosine
+    return rate * min(1.0, (step + 1) / (recipe.warm_up + 1))
+
+
+class Trainer:
+    """Writes the best checkpoint so far to `<kind>.safetensors`, and what resuming needs to `<kind>.resume`."""
+
+    def __init__(self, task: Task, run: Run) -> None:
+        self.task, self.run = task, run
+        self.checkpoint = run.out / f"{task.card.kind}.safetensors"
+        self.state_file = self.checkpoint.with_suffix(".resume")
+        task.model.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        decay = task.recipe.weight_decay
+        groups = [
+            {"params": group, "share": share, "weight_decay": decay * share} for group, share in task.parameter_groups()
+        ]
+        self.optimizer = torch.optim.AdamW(groups, foreach=True)
+        self.scaler = torch.amp.GradScaler(run.device.type, enabled=run.device.type == "cuda")
+        self.identity = task.card.model_dump_json() + task.recipe.model_dump_json()
+        self.parts: dict[str, Any] = {"model": task.model, "optimizer": self.optimizer, "scaler": self.scaler}
+        self.progress = Progress()
+        if self.state_file.exists():
+            self._resume()
+        elif self.checkpoint.exists():
+            raise F2MFError(f"{self.checkpoint} exists and is not from a run that can be resumed: choose another --out")
+
+    def _resume(self) -> None:
+        try:
+            state = torch.load(self.state_file, self.run.device, weights_only=True)
+        except Exception as error:
+            raise F2MFError(f"{self.state_file} is damaged: choose another --out to start again") from error
+        if state["identity"] != self.identity:
+            raise F2MFError(f"{self.run.out} holds a run with another recipe or other data: choose another --out")
+        for name, part in self.parts.items():
+            if state[name]:  # A run from a CPU has no scaler state.
+                part.load_state_dict(state[name])
+        self.progress = Progress(**state["progress"])
+        log.info("resuming at step %d of %d", self.progress.step, self.task.recipe.steps)
+
+    def _save_state(self) -> None:
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        with staged(self.state_file) as draft:
+            torch.save({**state, "identity": self.identity, "progress": asdict(self.progress)}, draft)
+
+    def _step(self, batch: Batch) -> float:
+        recipe, device = self.task.recipe, self.run.device
+        torch.manual_seed(recipe.seed * 1_000_003 + self.progress.step)
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(recipe, self.progress.step) * group["share"]
+        self.task.set_training()
+        with torch.autocast(device.type, enabled=device.type == "cuda"):
+            loss = self.task.loss({name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()})
+        if not loss.isfinite():
+            raise F2MFError(f"the loss is {loss.item()} at step {self.progress.step}: lower learning_rate")
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.task.model.parameters(), 5.0, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.progress.step += 1
+        return loss.item()
+
+    def _validate(self) -> None:
+        task, progress = self.task, self.progress
+        task.model.eval()
+        with torch.no_grad():
+            scores = {
+                name: round(score, 3) for name, score in task.validate(self.run.device).items() if math.isfinite(score)
+            }
+        log.info("step %d: %s", progress.step, ", ".join(f"{name} {score:g}" for name, score in scores.items()))
+        if (score := next(iter(scores.values()), -math.inf)) >= progress.best:
+            progress.best = score
+            training = {**task.card.training, "recipe": task.recipe.model_dump(mode="json")}
+            training |= {"steps": progress.step, "minutes": round(progress.seconds / 60, 1)}
+            save_checkpoint(
+                self.checkpoint, task.model, task.card.model_copy(update={"training": training, "scores": scores})
+            )
+
+    def train(self) -> bool:
+        """Whether the run is complete."""
+        recipe, progress = self.task.recipe, self.progress
+        steps = range(progress.step, recipe.steps)
+        batches = DataLoader(
+            _Batches(self.task),
+            None,
+            sampler=steps,
+            num_workers=self.run.workers,
+            pin_memory=self.run.device.type == "cuda",
+        )
+        self._save_state()
+        started = saved = time.monotonic()
+        earlier = progress.seconds
+        with tqdm(batches, self.task.card.kind, recipe.steps, initial=progress.step, unit="step", disable=None) as bar:
+            for batch in bar:
+                bar.set_postfix(loss=f"{self._step(batch):.3f}", refresh=False)
+                now = time.monotonic()
+                progress.seconds = earlier + now - started
+                due = progress.step % recipe.validate_every == 0 or progress.step == recipe.steps
+                out_of_time = now - started > 60 * self.run.minutes
+                if due:
+                    self._validate()
+                if due or out_of_time or now - saved > SAVE_EVERY_S:
+                    self._save_state()
+                    saved = now
+                if out_of_time:
+                    break
+        return progress.step == recipe.steps

@@ -1,0 +1,126 @@
+"""Training the teacher's head on cached tokens, and labelling drives with it."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from f2mf_ros.classes import UNLABELLED
+from f2mf_ros.io.frame import NS_PER_S, Frame
+from f2mf_ros.io.labelled import LabelledSet
+from f2mf_ros.models.checkpoint import Card, load_checkpoint
+from f2mf_ros.models.config import TeacherConfig
+from f2mf_ros.models.teacher import TeacherHead, TokenEncoder
+from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.training.cache import cached_array, digest
+from f2mf_ros.training.labels import hold_out, label_loss, label_shares, score_held_out, to_labels
+from f2mf_ros.training.loop import Batch, Task
+from f2mf_ros.training.recipes import Distillation, TeacherRecipe
+
+CROP = 24  # tokens
+
+
+class CachedTokens:
+    def __init__(self, config: TeacherConfig, device: torch.device, cache: Path) -> None:
+        self._config, self._encode, self._folder = config, TokenEncoder(config, device), cache / "tokens"
+
+    def __call__(self, rgb: np.ndarray) -> np.ndarray:
+        config = self._config
+        name = digest(f"{config.backbone} {config.layers} {config.pixels} {rgb.shape}", rgb.tobytes())
+        return cached_array(self._folder / f"{name}.npy", lambda: self._encode(torch.from_numpy(rgb)).numpy())
+
+    def batch_of_one(self, rgb: np.ndarray) -> Tensor:
+        return torch.tensor(self(rgb)).float()[None]
+
+
+class TeacherTask(Task):
+    recipe: TeacherRecipe
+
+    def __init__(self, recipe: TeacherRecipe, data: LabelledSet, device: torch.device, cache: Path) -> None:
+        torch.manual_seed(recipe.seed)
+        self.recipe, self.data = recipe, data
+        self.model = TeacherHead(recipe.model, len(data.classes))
+        self.tokens = CachedTokens(recipe.model, device, cache)
+        trained, self.held = hold_out(len(data), recipe.hold_out)
+        self.examples = []
+        for index in tqdm(trained, "tokens", unit="frame", disable=None):
+            rgb, labels = data[index]
+            self.examples.append((self.tokens(rgb), labels))
+        self.crop = min(CROP, *(min(tokens.shape[1:]) for tokens, _ in self.examples))
+        self.card = Card(
+            kind="teacher",
+            architecture=recipe.model.model_dump(),
+            classes=data.classes,
+            training={"data": [data.description]},
+        )
+
+    def sample(self, rng: np.random.Generator) -> dict[str, Any]:
+        tokens, labels = self.examples[rng.integers(len(self.examples))]
+        top, left = (
+            int(np.clip(rng.integers(side) - self.crop // 2, 0, side - self.crop)) for side in tokens.shape[1:]
+        )
+        down, across = np.divide(labels.shape, tokens.shape[1:])
+        window = labels[
+            round(top * down) : round((top + self.crop) * down),
+            round(left * across) : round((left + self.crop) * across),
+        ]
+        return {
+            "tokens": torch.tensor(tokens[:, top : top + self.crop, left : left + self.crop]),
+            "shares": label_shares(torch.tensor(window)[None], len(self.data.classes), (4 * self.crop, 4 * self.crop))[
+                0
+            ],
+        }
+
+    def loss(self, batch: Batch) -> Tensor:
+        logits = upsample(self.model(batch["tokens"].float()), batch["shares"].shape[-2:])
+        return label_loss(logits, batch["shares"], self.recipe.overlap_loss)
+
+    def validate(self, device: torch.device) -> dict[str, float]:
+        return score_held_out(self.data, self.held, lambda rgb: self.model(self.tokens.batch_of_one(rgb).to(device)))
+
+
+def spread_frames(frames: Iterable[Frame], interval: float, most: int) -> list[Frame]:
+    """At most `most` frames from all through a drive of any length, at least `interval` seconds apart."""
+    kept: list[Frame] = []
+    for frame in frames:
+        if not kept or abs(frame.stamp_ns - kept[-1].stamp_ns) >= interval * NS_PER_S:
+            kept.append(frame)
+            if len(kept) > most:
+                kept, interval = kept[::2], 2 * interval
+    return kept
+
+
+class Teacher:
+    """Makes model-labelled frames from a drive."""
+
+    def __init__(self, path: Path, device: torch.device, cache: Path) -> None:
+        checkpoint = load_checkpoint(path, "teacher")
+        config = TeacherConfig.model_validate(checkpoint.card.architecture)
+        self.classes, self.fingerprint = checkpoint.card.classes, checkpoint.fingerprint
+        self._tokens = CachedTokens(config, device, cache)
+        self._head = TeacherHead(config, len(self.classes)).eval()
+        checkpoint.fill(self._head)
+
+    @torch.no_grad()
+    def label(self, rgb: np.ndarray, threshold: float = 0.0) -> np.ndarray:
+        return to_labels(self._head(self._tokens.batch_of_one(rgb)), rgb.shape[:2], threshold)
+
+    def label_drive(
+        self, name: str, frames: Iterable[Frame], settings: Distillation
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        boxes = [box for pattern, boxes in settings.masks.items() if fnmatch(name, pattern) for box in boxes]
+        examples = []
+        for frame in spread_frames(frames, settings.interval, settings.frames_per_drive):
+            labels = self.label(frame.rgb, settings.threshold)
+            height, width = labels.shape
+            for left, top, right, bottom in boxes:
+                labels[round(top * height) : round(bottom * height), round(left * width) : round(right * width)] = (
+                    UNLABELLED
+                )
+            examples.append((frame.rgb, labels))
+        return examples

@@ -1,0 +1,21 @@
+"""Writes the requirements and constraints under which pip leaves this Python's torch, NumPy and OpenCV alone."""
+
+import re
+import sys
+import sysconfig
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+KEPT = {"numpy": "numpy", "torch": "torch", "torchvision": "torchvision", "opencv-python-headless": "cv2"}
+
+venv = Path(sys.argv[1])
+present = {package for package, module in KEPT.items() if find_spec(module)}
+lines = Path("requirements.txt").read_text().split()
+(venv / "requirements.txt").write_text("\n".join(line for line in lines if re.split("[<>=]", line)[0] not in present))
+# Any build of OpenCV serves, under whatever name, and nothing else asks pip for it.
+pinned = present - {"opencv-python-headless"}
+(venv / "constraints.txt").write_text("\n".join(f"{package}=={metadata.version(package)}" for package in pinned))
+# If this Python is itself a virtual environment, the new one sees its packages too.
+if sys.prefix not in (sys.base_prefix, str(venv)):
+    next(venv.glob("lib/python3*/site-packages")).joinpath("outer.pth").write_text(sysconfig.get_path("purelib"))

@@ -1,0 +1,20 @@
+"""The part that needs no ROS, for pip. colcon builds from CMakeLists.txt."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+manifest = ElementTree.parse("package.xml")
+
+setup(
+    name="f2mf_ros",
+    version=manifest.findtext("version"),
+    description=manifest.findtext("description"),
+    license=manifest.findtext("license"),
+    python_requires=">=3.10",
+    packages=find_packages(include=["f2mf_ros*"]),
+    package_data={"f2mf_ros": ["share/*/*.*", "share/*/*/*.*"]},
+    install_requires=Path("requirements.txt").read_text().split(),
+    entry_points={"console_scripts": ["f2mf = f2mf_ros.cli.main:main"]},
+)
