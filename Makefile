@@ -1,7 +1,7 @@
 SHELL := bash
 IN_ENV := . .venv/env.sh &&
-SOURCES := CMakeLists.txt package.xml scripts/command.in \
-	$(shell find f2mf_ros config examples launch msg weights -type f -not -name '*.pyc' -not -name '* *')
+PACKAGE := CMakeLists.txt package.xml config examples f2mf_ros launch msg scripts weights
+SOURCES := $(shell find $(PACKAGE) -type f -not -name '*.pyc' -not -name '* *')
 
 .PHONY: setup demo test lint
 
@@ -20,7 +20,10 @@ lint: setup
 .venv/env.sh: requirements.txt requirements-dev.txt scripts/setup.sh $(wildcard scripts/ros-wheels*.txt)
 	scripts/setup.sh
 
+# From a copy, because CMake refuses NumPy's headers in a .venv/ that is inside the source folder.
 .venv/built: .venv/env.sh $(SOURCES)
-	. .venv/ros.sh && . .venv/bin/activate && MAKEFLAGS=-j2 colcon --log-base .venv/log build --base-paths . \
-		--build-base .venv/build --install-base .venv/install --cmake-args -Wno-dev -DBUILD_TESTING=OFF
+	@rm -rf .venv/src && mkdir .venv/src && cp -a $(PACKAGE) .venv/src
+	@echo "Building into .venv/install; the log is .venv/build.log."
+	@. .venv/ros.sh && . .venv/bin/activate && MAKEFLAGS=-j2 colcon --log-base .venv/log build --base-paths .venv/src \
+		--build-base .venv/build --install-base .venv/install --cmake-args -Wno-dev -DBUILD_TESTING=OFF >.venv/build.log
 	@touch $@

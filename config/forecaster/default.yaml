@@ -5,6 +5,7 @@ model:
   horizons: [0.05, 1.0]
   time_input: true
   width: 48
+  squeeze: true
   correlation_width: 32
   window: 5
   detail_width: 32
@@ -15,5 +16,6 @@ warm_up: 50
 weight_decay: 0.02
 max_rate: 15
 speed: [0.7, 1.6]
-streets: 8
+streets: 12
+settle_norms: 0.4
 validate_every: 250

@@ -51,7 +51,8 @@ def _cuda(device: str) -> Finding:
         if device.startswith("cuda"):
             raise
         return Advice(
-            "no usable GPU, so the CPU runs the networks; if there is one, check `nvidia-smi` and that torch is a CUDA build"
+            "no usable GPU, so the CPU runs the networks; if there is one, "
+            "check `nvidia-smi` and that torch is a CUDA build"
         )
 
 
@@ -67,7 +68,7 @@ def _ros(needed: bool) -> Finding:
     try:
         from f2mf_ros.nodes.probe import describe_ros
     except ImportError as error:
-        text = f"{error}: the nodes cannot run; source the workspace's install/setup.bash, or `make setup` and `. .venv/env.sh`"
+        text = f"{error}: for the nodes, source the workspace's install/setup.bash, or .venv/env.sh after `make setup`"
         if needed:
             raise F2MFError(text) from error
         return Advice(text)

@@ -96,5 +96,6 @@ def forecast(
     print(f"wrote {out}: {count} frames, {forecast_from} of them with forecasts")
     if not forecast_from:
         print(
-            f"a forecast takes {pipeline.engine.config.history[0]:g} s of frames with rising stamps, at most 0.5 s apart"
+            f"a forecast takes {pipeline.engine.config.history[0]:g} s of frames with rising stamps, "
+            "at most 0.5 s apart"
         )

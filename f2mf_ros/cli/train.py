@@ -137,7 +137,7 @@ def forecaster(
     if own.exists() and load_checkpoint(own, "segmenter").fingerprint != base.fingerprint:
         raise F2MFError(f"{out} holds another segmenter than {weights}: choose another --out")
     encoder = Encoder(segmenter, choose_device(device))
-    store = ClipCache(cache, encoder, base.fingerprint, settings.max_rate, ReadOptions(topic, fps))
+    store = ClipCache(cache, encoder, base.fingerprint, settings, ReadOptions(topic, fps))
     task = ForecasterTask(
         settings, segmenter, base, *gather_clips(store, find_drives(sources), find_drives(val or ()), settings)
     )

@@ -132,7 +132,8 @@ def evaluate(pipeline: Pipeline, material: Material, on_frame: Callable[[], Any]
     """mIoU in percent, as plain data. docs/accuracy.md describes the protocol."""
     if material.classes and material.classes.names != pipeline.classes:
         raise F2MFError(
-            f"the labels have {len(material.classes)} classes and the weights other ones ({len(pipeline.classes)}): use weights trained on this set"
+            f"the labels have {len(material.classes)} classes and the weights other ones "
+            f"({len(pipeline.classes)}): use weights trained on this set"
         )
     scorer = Scorer(pipeline, material.classes is not None, on_frame)
     for sequence in material.sequences:

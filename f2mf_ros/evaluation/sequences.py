@@ -9,14 +9,14 @@ import numpy as np
 from f2mf_ros.classes import CITYSCAPES, Classes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.decode import read_picture
+from f2mf_ros.io.folder import CITYSCAPES_STEP_NS
 from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.labelled import LabelledSet, find_labelled
 from f2mf_ros.io.sources import open_source
 
 Sequence = Iterable[tuple[Frame, np.ndarray | None]]
 
-# The paper's protocol: the labelled frame is the 20th of its clip, and 3 frames count as 180 ms.
-CITYSCAPES_LABELLED, CITYSCAPES_FRAMES, CITYSCAPES_STEP_NS = 19, 30, 60_000_000
+CITYSCAPES_LABELLED, CITYSCAPES_FRAMES = 19, 30  # the labelled frame is the 20th of its clip
 
 
 @dataclass(frozen=True)

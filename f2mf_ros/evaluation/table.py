@@ -23,7 +23,8 @@ def format_report(report: dict[str, Any]) -> str:
     if human:
         parts.append(f"The present, {report['present']['frames']} frames\n{_table({'segmenter': report['present']})}")
     for horizon in report["horizons"]:
-        title = f"{horizon['seconds']:g} s ahead, {horizon['frames']} frames, calibration error {horizon['calibration_error']:.3f}"
+        title = f"{horizon['seconds']:g} s ahead, {horizon['frames']} frames"
+        title += f", calibration error {horizon['calibration_error']:.3f}"
         parts.append(f"{title}\n{_table(horizon['methods'])}")
     if not report["horizons"]:
         parts.append("No forecast was scored. If these frames are one sequence, give its rate with --fps.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rosbags.rosbag2 import Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from f2mf_ros.io.messages import Filler
@@ -11,14 +11,15 @@ from f2mf_ros.resources import SHARE
 
 
 class BagWriter:
-    """sqlite3 storage, which every ROS 2 release reads without a plugin."""
+    """mcap with zstd chunks, in which label maps take next to no room."""
 
     def __init__(self, path: Path) -> None:
         self._types = get_typestore(Stores.ROS2_HUMBLE)
         for text in (SHARE / "msg").glob("*.msg"):
             self._types.register(get_types_from_msg(text.read_text(), f"f2mf_ros/msg/{text.stem}"))
         self.filler = Filler(lambda kind, **fields: self._types.types[kind](**fields))
-        self._writer = Writer(path, version=8)
+        self._writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
+        self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         self._writer.open()
         self._connections: dict[str, Any] = {}
 

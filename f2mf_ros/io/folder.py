@@ -18,6 +18,8 @@ log.addFilter(Throttle())
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
 _NANOSECONDS = re.compile(r"\d{18,19}")
 _SECONDS = re.compile(r"(\d{9,10})\.(\d{1,9})")
+_CITYSCAPES = re.compile(r"[a-z-]+_(\d{6})_(\d{6})_leftImg8bit")  # the recording, and the frame in it
+CITYSCAPES_STEP_NS = 60_000_000  # as in the paper, where 3 frames are 180 ms
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -35,6 +37,8 @@ def _stamp_in_name(path: Path) -> int | None:
         return int(path.stem)
     if match := _SECONDS.fullmatch(path.stem):
         return int(match[1]) * NS_PER_S + int(match[2].ljust(9, "0"))
+    if match := _CITYSCAPES.fullmatch(path.stem):
+        return int(match[1] + match[2]) * CITYSCAPES_STEP_NS
     return None
 
 

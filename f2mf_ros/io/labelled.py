@@ -77,5 +77,6 @@ def open_training_set(path: Path) -> LabelledSet:
         if split.is_dir() and (found := find_labelled(split)):
             return found
     raise F2MFError(
-        f"{path} is not a labelled set: expected train/ and trainannot/ (CamVid) or leftImg8bit/ and gtFine/ (Cityscapes)"
+        f"{path} is not a labelled set: expected train/ and trainannot/ (CamVid) or leftImg8bit/ and gtFine/ "
+        "(Cityscapes)"
     )

@@ -3,8 +3,9 @@
 Each file is read by itself, without metadata.yaml, which a recorder that lost power never wrote.
 """
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,17 +14,15 @@ import zstandard
 from mcap.reader import SeekingReader
 from mcap.records import Channel, Message, Schema
 from mcap.stream_reader import StreamReader
-from rosbags import rosbag1, rosbag2
+from rosbags import rosbag1
 
 SUFFIXES = (".bag", ".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
-class IndexedStorage:
-    """A ROS 1 bag or a ROS 2 sqlite3 file."""
-
+class Ros1Storage:
     def __init__(self, path: Path) -> None:
-        self._reader: Any = rosbag1.Reader(path) if path.suffix == ".bag" else rosbag2.Reader(path)
+        self._reader = rosbag1.Reader(path)
 
     def topics(self) -> dict[str, str]:
         with self._reader as reader:
@@ -31,9 +30,29 @@ class IndexedStorage:
 
     def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
         with self._reader as reader:
-            if connections := [connection for connection in reader.connections if connection.topic == topic]:
-                for _, time, data in reader.messages(connections):
-                    yield time, data
+            for _, time, data in reader.messages([c for c in reader.connections if c.topic == topic]):
+                yield time, data
+
+
+class SqliteStorage:
+    """Queried directly: rosbags opens the wrong file if the path has a # or a ?, and overlooks a write-ahead log."""
+
+    def __init__(self, path: Path) -> None:
+        mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+        self._uri = f"{path.absolute().as_uri()}?{mode}"
+
+    def _query(self, sql: str, *values: str) -> Iterator[Any]:
+        with closing(sqlite3.connect(self._uri, uri=True, check_same_thread=False)) as database:
+            yield from database.execute(sql, values)
+
+    def topics(self) -> dict[str, str]:
+        return dict(self._query("SELECT name, type FROM topics"))
+
+    def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        return self._query(
+            "SELECT timestamp, data FROM messages WHERE topic_id IN (SELECT id FROM topics WHERE name = ?) ORDER BY id",
+            topic,
+        )
 
 
 class McapStorage:
@@ -71,10 +90,14 @@ class McapStorage:
                 yield record.log_time, record.data
 
 
+Storage = Ros1Storage | SqliteStorage | McapStorage
+STORAGES: dict[str, type[Storage]] = {".bag": Ros1Storage, ".db3": SqliteStorage, ".mcap": McapStorage}
+
+
 @contextmanager
-def open_storage(path: Path) -> Iterator[IndexedStorage | McapStorage]:
+def open_storage(path: Path) -> Iterator[Storage]:
     if path.suffix != ".zstd":
-        yield McapStorage(path) if path.suffix == ".mcap" else IndexedStorage(path)
+        yield STORAGES[path.suffix](path)
         return
     with TemporaryDirectory() as scratch:
         plain = Path(scratch, path.stem)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -30,8 +30,8 @@ class Card(Settings):
     kind: Kind
     architecture: dict[str, Any]  # a config of models/config.py; it includes the preprocessing
     classes: Classes
-    training: dict[str, Any] = {}  # the data, the recipe, the steps and the time
-    scores: dict[str, float] = {}  # on the data that was held out
+    training: dict[str, Any] = Field(default_factory=dict)  # the data, the recipe, the steps and the time
+    scores: dict[str, float] = Field(default_factory=dict)  # on the data that was held out
     segmenter: str | None = None  # a forecaster's: the fingerprint of the segmenter that it was trained on
 
 

@@ -43,6 +43,7 @@ class ForecasterConfig(Settings):
     horizons: tuple[PositiveFloat, ...] = (0.18, 0.54)  # with `time_input`, the two ends of a range
     time_input: bool = False  # without it, there is one network for each horizon
     width: PositiveInt = 128
+    squeeze: bool = False  # a 1x1 layer narrows the fusion layer's input to `width`
     shared_layers: int = Field(6, ge=0)
     deformable: bool = True
     normalise: bool = True

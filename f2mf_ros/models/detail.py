@@ -158,7 +158,7 @@ class Painter(nn.Module):
         self.head = _zero_conv(width, 5 + classes)
 
     def forward(self, logits: Tensor, advance: Tensor, cargo: Tensor, imagined: Tensor, horizon: Tensor) -> Painting:
-        # Where cells collide, the one in front wins. A hole takes the flow of what left it, and so shows what is behind.
+        # Where cells collide, the one in front wins. A hole takes the flow of what left it, so it shows what is behind.
         priority = (3 * cargo[:, :1].tanh()).exp()
         landed = splat(torch.cat([advance * priority, priority, torch.ones_like(priority)], 1), advance, 0.3)
         flow = -(landed[:, :2] + 0.01 * advance) / (landed[:, 2:3] + 0.01)

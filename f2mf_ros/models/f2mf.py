@@ -48,7 +48,9 @@ class F2MF(nn.Module):
 
         # Each BN-ReLU stands behind the convolution before it, where it can be folded. The heads share theirs.
         layers: list[nn.Module] = [nn.BatchNorm2d(clue_channels), nn.ReLU()]
-        for before in [clue_channels] + [width] * config.shared_layers:
+        if config.squeeze:
+            layers += [nn.Conv2d(clue_channels, width, 1), nn.BatchNorm2d(width), nn.ReLU()]
+        for before in [width if config.squeeze else clue_channels] + [width] * config.shared_layers:
             layers += [conv(before, width), nn.BatchNorm2d(width), nn.ReLU()]
         self.shared = nn.Sequential(*layers)
         self.f2f = conv(width, channels) if config.f2f else None

@@ -23,7 +23,8 @@ def _camera_options(entries: list[str], namespace: str) -> list[dict[str, Any]]:
     for entry in entries:
         if not (match := CAMERA.fullmatch(entry.strip())) or match["name"] in options:
             raise F2MFError(
-                f"cameras must look like front=/camera/image_raw or rear=/rear/image@cuda:1, each with its own name, not {entry!r}"
+                "cameras must look like front=/camera/image_raw or rear=/rear/image@cuda:1, "
+                f"each with its own name, not {entry!r}"
             )
         options[match["name"]] = {
             "cli_args": [

@@ -77,7 +77,8 @@ class CameraNode(InferenceNode[CameraParameters]):
         if now and stamp and abs(behind := (now - stamp) / NS_PER_S) > CLOCK_TOLERANCE_S:
             self.health.note(
                 "clock",
-                f"the camera's stamps are {abs(behind):.1f} s {'behind' if behind > 0 else 'ahead of'} this node's clock: "
+                f"the camera's stamps are {abs(behind):.1f} s {'behind' if behind > 0 else 'ahead of'} this "
+                "node's clock: "
                 "synchronise the clocks, or set stamps:=arrival, or for a bag use_sim_time:=true",
             )
 

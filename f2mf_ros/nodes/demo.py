@@ -91,7 +91,9 @@ def _record(settings: dict[str, Any], video: VideoWriter) -> dict[tuple[float, s
     with tqdm(unit="frame", disable=None) as bar:
         recorder = Recorder(video, bar)
         overrides = [Parameter(name, value=value) for name, value in {**settings, "rate": 0.0, "loop": False}.items()]
-        player = PlayerNode(recorder.on_frame, recorder.connected, parameter_overrides=overrides)
+        player: PlayerNode = PlayerNode(
+            recorder.on_frame, lambda: recorder.connected() and player.has_subscriber(), parameter_overrides=overrides
+        )
         player.start()
         executor = SingleThreadedExecutor()
         executor.add_node(recorder)

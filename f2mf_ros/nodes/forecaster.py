@@ -44,7 +44,7 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
             self._subscription = self.create_subscription(
                 Features, "features", self._on_features, DEPTH, qos_overriding_options=overrides
             )
-            self._camera = ImageInput(self, "image", self._pictures.append, self._wants_overlay)
+            self._camera = ImageInput(self, "image", lambda image: self._pictures.append(image), self._wants_overlay)
 
     def close(self) -> None:
         self._advertise(())
@@ -132,7 +132,8 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
             self.health.counts["forecasts_expired"] += 1
             self.health.note(
                 "late",
-                f"forecasts for {forecast.horizon:g} s ahead are expired when published ({watch.total:.2f} s after arrival)",
+                f"forecasts for {forecast.horizon:g} s ahead are expired when published ({watch.total:.2f} s "
+                "after arrival)",
             )
         if message:
             output.publish(FILL.timed, message, watch.seconds, expired)
@@ -161,7 +162,8 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
 
     def warnings(self) -> list[str]:
         return super().warnings() + [
-            f"the forecast for {horizon:g} s has been worse than copying the last map for several seconds ({score.forecast:.0f} against {score.copy:.0f} mIoU)"
+            f"the forecast for {horizon:g} s has been worse than copying the last map for several seconds "
+            f"({score.forecast:.0f} against {score.copy:.0f} mIoU)"
             for horizon, score in self._scores().items()
             if score.failing
         ]

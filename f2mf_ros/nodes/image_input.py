@@ -63,7 +63,7 @@ class ImageInput:
 
     def explain_silence(self) -> str:
         if offer := self._find_offer():
-            return f"{offer.topic} has a publisher, but no frames arrive: check the camera, and that it has our DDS profile"
+            return f"{offer.topic} has a publisher, but no frames arrive: check the camera and its DDS profile"
         node = self._node
         others = [
             topic

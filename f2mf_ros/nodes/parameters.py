@@ -44,7 +44,8 @@ class ForecasterParameters(InferenceParameters):
 class PlayerParameters(DecodingParameters):
     source: str = Field(
         "street",
-        description="A bag, a video, a folder of pictures, or `street`. If it is set, `perception_node` runs a player too.",
+        description="A bag, a video, a folder of pictures, or `street`. If it is set, "
+        "`perception_node` runs a player too.",
     )
     topic: str = Field("", description="The camera's topic, in a bag that has several.")
     fps: float = Field(0.0, ge=0, le=1000, description="The frame rate, in place of the source's own stamps.")
@@ -54,7 +55,8 @@ class PlayerParameters(DecodingParameters):
     loop: bool = Field(True, description="Start again at the end.")
     keep_stamps: bool = Field(
         False,
-        description="Publish the source's own stamps, and `/clock`. Otherwise stamps are moved to the present. Rate 0 always keeps them.",
+        description="Publish the source's own stamps, and `/clock`. Otherwise stamps are moved to the present. "
+        "Rate 0 always keeps them.",
     )
 
 

@@ -25,9 +25,9 @@ class PlayerNode(BaseNode[PlayerParameters]):
     def __init__(
         self, hand_over: Callable[[Frame], None] | None = None, ready: Callable[[], bool] | None = None, **options: Any
     ) -> None:
-        """Playing starts once `ready`, or by default once somebody subscribes, so that the first frames are not lost."""
+        """Playing starts once `ready`, or by default once somebody subscribes, so that no frame is lost."""
         super().__init__("player", PlayerParameters, **options)
-        self._hand_over, self._ready = hand_over, ready or (lambda: self._image.wanted)
+        self._hand_over, self._ready = hand_over, ready or self.has_subscriber
         self._state = State.WARMING_UP, "waiting for a subscriber"
         self.finished = threading.Event()
 
@@ -54,6 +54,9 @@ class PlayerNode(BaseNode[PlayerParameters]):
         self.destroy_subscription(self._receipts)
         for output in filter(None, (self._image, self._time)):
             output.destroy()
+
+    def has_subscriber(self) -> bool:
+        return self._image.wanted
 
     def state(self) -> tuple[State, str]:
         return self._state

@@ -22,7 +22,8 @@ ENOUGH_FRAMES = 20
 
 
 def describe_ros() -> str:
-    return f"{os.environ.get('ROS_DISTRO', 'an unknown release')} with {get_rmw_implementation_identifier()}, and our messages"
+    release = os.environ.get("ROS_DISTRO", "an unknown release")
+    return f"{release} with {get_rmw_implementation_identifier()}, and our messages"
 
 
 def describe_camera(topic: str) -> str:
@@ -31,7 +32,7 @@ def describe_camera(topic: str) -> str:
     try:
         node = rclpy.create_node("f2mf_doctor")
         frames: list[Any] = []
-        camera = ImageInput(node, topic, frames.append, lambda: True)
+        camera = ImageInput(node, topic, lambda image: frames.append(image), lambda: True)
         deadline = time.monotonic() + LISTEN_S
         while len(frames) < ENOUGH_FRAMES and time.monotonic() < deadline:
             rclpy.spin_once(node, timeout_sec=0.1)
@@ -49,7 +50,8 @@ def describe_camera(topic: str) -> str:
     rate = (len(stamps) - 1) * NS_PER_S / (stamps[-1] - stamps[0])
     if rate < 4:
         raise F2MFError(f"frames come at {rate:.1f} Hz: run the camera at 5 Hz or more, with our DDS profile")
-    text = f"{camera.offer.topic}: {width}x{height} at {rate:.1f} Hz, {'reliable' if camera.offer.reliable else 'best effort'}"
+    reliability = "reliable" if camera.offer.reliable else "best effort"
+    text = f"{camera.offer.topic}: {width}x{height} at {rate:.1f} Hz, {reliability}"
     if abs(behind) > 1:
-        text += f"; its stamps are {behind:.0f} s from this clock: synchronise them, or set stamps:=arrival or use_sim_time:=true"
+        text += f"; its stamps are {behind:.0f} s off: synchronise the clocks, or set stamps or use_sim_time"
     return text

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from weakref import WeakValueDictionary
 
 from f2mf_ros.device import choose_device
+from f2mf_ros.models.weights import find_weights
 from f2mf_ros.runtime.engine import Engine
 
 
@@ -48,11 +49,15 @@ class Devices:
 
     def __init__(self) -> None:
         self._workers: dict[str, Worker] = {}
-        self._engines: WeakValueDictionary[tuple[str, str], Engine] = WeakValueDictionary()
+        self._engines: WeakValueDictionary[Hashable, Engine] = WeakValueDictionary()
 
     def open(self, weights: str, device: str) -> tuple[Engine, Worker]:
         chosen = str(choose_device(device))
-        engine = self._engines[weights, chosen] = self._engines.get((weights, chosen)) or Engine(weights, device)
+        # A node that is configured again after the files changed must get the new ones.
+        files = frozenset(
+            (path.resolve(), path.stat().st_mtime_ns) for path in find_weights(weights).glob("*.safetensors")
+        )
+        engine = self._engines[files, chosen] = self._engines.get((files, chosen)) or Engine(weights, device)
         if chosen not in self._workers:
             self._workers[chosen] = Worker()
         return engine, self._workers[chosen]

@@ -30,12 +30,12 @@ def optimise(model: M, half: bool) -> M:
         for module in model.modules():
             if isinstance(module, nn.Conv2d):
                 module.half()
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cpu":
-        return torch.from_numpy(np.require(array, requirements="CW"))
+        return torch.from_numpy(np.require(array, requirements=("C", "W")))
     pinned = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=True)
     np.copyto(pinned.numpy(), array)
     return pinned.to(device, non_blocking=True)
@@ -73,7 +73,8 @@ class Graphed:
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         shapes = tuple(tensor.shape for tensor in inputs)
         with torch.cuda.device(inputs[0].device):
-            graph, static, outputs = self._graphs[shapes] = self._graphs.pop(shapes, None) or self._capture(inputs)
+            captured = self._graphs.pop(shapes) if shapes in self._graphs else self._capture(inputs)
+            graph, static, outputs = self._graphs[shapes] = captured  # the most recently used comes last
             if len(self._graphs) > self.KEPT:
                 del self._graphs[next(iter(self._graphs))]
             for slot, tensor in zip(static, inputs, strict=True):

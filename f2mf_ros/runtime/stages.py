@@ -76,7 +76,8 @@ class Predictor:
         """Empty while the history fills, and for a frame that stays out of it. Forecasts share `present`'s canvas."""
         if seen.segmenter != self.engine.fingerprint:
             raise F2MFError(
-                f"the features are from segmenter {seen.segmenter}, but this forecaster needs {self.engine.fingerprint}: give both nodes the same weights"
+                f"the features are from segmenter {seen.segmenter}, "
+                f"but this forecaster needs {self.engine.fingerprint}: give both nodes the same weights"
             )
         self.verdict = self.history.push(seen.stamp_ns, seen.encoded, (seen.size, seen.crop, seen.frame_id))
         if self.verdict is Verdict.LATE:

@@ -3,8 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from tqdm import tqdm
@@ -27,16 +30,28 @@ MOST_FRAMES = 600  # in one clip, which bounds the memory that encoding takes
 
 @dataclass(frozen=True)
 class Clip:
+    """Its folder has an array for each field of Encoded that is kept, and `advance`: the flow to each next frame."""
+
+    folder: Path
     times: np.ndarray  # seconds
-    arrays: dict[str, np.ndarray]  # the fields of Encoded, and `advance`: the flow from each frame to the next
+    first: int = 0  # where it starts in the arrays
 
-    def tensor(self, name: str, frames: list[int] | int) -> torch.Tensor:
-        return torch.from_numpy(np.array(self.arrays[name][frames]))
+    def tensor(self, name: str, frames: list[int]) -> torch.Tensor:
+        # Mapped for each read, because a data set has more arrays than a process may have open files.
+        return torch.from_numpy(np.load(self.folder / f"{name}.npy", mmap_mode="r")[np.add(frames, self.first)])
 
-    def part(self, frames: slice) -> "Clip":
-        return Clip(
-            self.times[frames] - self.times[frames][0], {name: array[frames] for name, array in self.arrays.items()}
-        )
+    @cached_property
+    def shape(self) -> torch.Size:
+        return self.tensor("features", [0]).shape
+
+    def split(self, frame: int) -> tuple["Clip", "Clip"]:
+        later = Clip(self.folder, self.times[frame:] - self.times[frame], self.first + frame)
+        return Clip(self.folder, self.times[:frame], self.first), later
+
+
+def kept_fields(recipe: ForecasterRecipe) -> tuple[str, ...]:
+    """Only the detail path reads the logits and the grey picture, which are ten times the features' size."""
+    return Encoded._fields if recipe.model.detail_width else ("features",)
 
 
 def _unbroken(frames: Iterable[Frame], max_rate: float) -> Iterator[tuple[bool, Frame]]:
@@ -52,22 +67,26 @@ def _unbroken(frames: Iterable[Frame], max_rate: float) -> Iterator[tuple[bool, 
             yield verdict.reset, frame
 
 
-def _write(folder: Path, stamps: list[int], frames: list[Encoded]) -> None:
+def _write(folder: Path, stamps: list[int], frames: list[dict[str, torch.Tensor]]) -> None:
     folder.mkdir(parents=True)
     np.save(folder / "times.npy", (np.array(stamps) - stamps[0]) / NS_PER_S)
-    arrays = {
-        name: torch.cat(tensors) for name, tensors in zip(Encoded._fields, zip(*frames, strict=True), strict=True)
-    }
-    greys = arrays["grey"].transpose(0, 1)
-    steps = [measure_motion(greys[:, i : i + 9].flip(1))[0].flip(0) for i in range(0, len(frames) - 1, 8)]
-    for name, tensor in {**arrays, "advance": torch.cat(steps).half()}.items():
+    arrays = {name: torch.cat([frame[name] for frame in frames]) for name in frames[0]}
+    if "grey" in arrays:
+        greys = arrays["grey"].transpose(0, 1)
+        steps = [measure_motion(greys[:, i : i + 9].flip(1))[0].flip(0) for i in range(0, len(frames) - 1, 8)]
+        arrays["advance"] = torch.cat(steps).half()
+    for name, tensor in arrays.items():
         np.save(folder / f"{name}.npy", tensor.cpu().contiguous().numpy())
 
 
 class ClipCache:
-    def __init__(self, folder: Path, encode: Encoder, fingerprint: str, max_rate: float, options: ReadOptions) -> None:
-        self._folder, self._encode, self._max_rate, self._options = folder / "features", encode, max_rate, options
-        self._settings = f"{LAYOUT_VERSION} {fingerprint} {encode.pixels} {max_rate} {options}"
+    def __init__(
+        self, folder: Path, encode: Encoder, fingerprint: str, recipe: ForecasterRecipe, options: ReadOptions
+    ) -> None:
+        self._folder, self._encode, self._options = folder / "features", encode, options
+        self._max_rate = recipe.max_rate
+        self._kept = kept_fields(recipe)
+        self._settings = f"{LAYOUT_VERSION} {fingerprint} {self._kept} {self._max_rate} {options}"
 
     def _name(self, drive: str, mirror: bool) -> str:
         path = Path(drive).expanduser()
@@ -78,7 +97,7 @@ class ClipCache:
     def _fill(self, folder: Path, drive: str, mirror: bool) -> None:
         folder.mkdir()
         stamps: list[int] = []
-        frames: list[Encoded] = []
+        frames: list[dict[str, torch.Tensor]] = []
 
         def flush() -> None:
             if len(frames) > 1:
@@ -90,7 +109,8 @@ class ClipCache:
             if starts_anew or len(frames) == MOST_FRAMES:
                 flush()
             stamps.append(frame.stamp_ns)
-            frames.append(self._encode(frame.rgb[:, ::-1] if mirror else frame.rgb))
+            encoded = self._encode(cv2.flip(frame.rgb, 1) if mirror else frame.rgb)
+            frames.append({name: getattr(encoded, name) for name in self._kept})
         flush()
 
     def clips(self, drive: str, mirror: bool = False) -> list[Clip]:
@@ -98,13 +118,7 @@ class ClipCache:
         if not folder.exists():
             with staged(folder) as draft:
                 self._fill(draft, drive, mirror)
-        return [
-            Clip(
-                np.load(clip / "times.npy"),
-                {name: np.load(clip / f"{name}.npy", mmap_mode="r") for name in (*Encoded._fields, "advance")},
-            )
-            for clip in sorted(folder.iterdir())
-        ]
+        return [Clip(clip, np.load(clip / "times.npy")) for clip in sorted(folder.iterdir())]
 
 
 def gather_clips(
@@ -113,17 +127,21 @@ def gather_clips(
     """The clips to train on, those to validate on, and words for the checkpoint. With no `val`, ends are held out."""
     if both := {Path(drive).resolve() for drive in drives} & {Path(drive).resolve() for drive in val}:
         raise F2MFError(f"{min(both)} is given both to train and to validate on")
-    jobs = [(drive, mirror) for drive in drives for mirror in (False, True)[: 1 + recipe.mirror]]
     need = 1.3 * (recipe.model.history[0] + recipe.model.horizons[-1])
-    trained, held_out = [], [clip for drive in val for clip in cache.clips(drive)]
-    for drive, mirror in tqdm(jobs, "features", unit="drive", disable=None):
-        for clip in cache.clips(drive, mirror):
-            if val or clip.times[-1] < 2 * need:
-                trained.append(clip)
-                continue
-            cut = int(np.searchsorted(clip.times, clip.times[-1] - max(need, 0.1 * clip.times[-1])))
-            trained.append(clip.part(slice(cut)))
-            held_out += [] if mirror else [clip.part(slice(cut, None))]
+    trained: list[Clip] = []
+    held_out = [clip for drive in val for clip in cache.clips(drive)]
+    short = count()
+    for drive in tqdm(drives, "features", unit="drive", disable=None):
+        for twins in zip(*(cache.clips(drive, mirror) for mirror in (False, True)[: 1 + recipe.mirror]), strict=True):
+            times = twins[0].times
+            if not val and times[-1] >= 2 * need:
+                cut = int(np.searchsorted(times, times[-1] - max(need, 0.1 * times[-1])))
+                trained += [twin.split(cut)[0] for twin in twins]
+                held_out.append(twins[0].split(cut)[1])
+            elif not val and next(short) % 20 == 1:  # too short to cut, so some are held out whole
+                held_out.append(twins[0])
+            else:
+                trained += twins
     seconds = sum(clip.times[-1] for clip in trained) / (1 + recipe.mirror)
     for i in range(recipe.streets):
         trained += cache.clips(f"street:{FIRST_TRAINING_SEED + i}", mirror=i % 2 == 1)

@@ -16,11 +16,11 @@ from f2mf_ros.metrics import Confusion
 from f2mf_ros.models.checkpoint import Card, Checkpoint
 from f2mf_ros.models.forecaster import Forecaster, Future
 from f2mf_ros.models.swiftnet import Encoded, SwiftNet
-from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.ops.motion import blur
 from f2mf_ros.ops.warp import warp_backward
 from f2mf_ros.runtime.history import choose
 from f2mf_ros.runtime.pipeline import HORIZONS
-from f2mf_ros.training.clips import Clip
+from f2mf_ros.training.clips import Clip, kept_fields
 from f2mf_ros.training.labels import overlap_loss
 from f2mf_ros.training.loop import Batch, Task
 from f2mf_ros.training.recipes import ForecasterRecipe
@@ -61,14 +61,16 @@ class ForecasterTask(Task):
         config = recipe.model
         self.model = Forecaster(config, segmenter.config.feature_width, len(self.classes))
         self.checked_horizons = (
-            tuple(np.clip(HORIZONS, *config.horizons).tolist()) if config.time_input else config.horizons
+            tuple(np.clip(HORIZONS, min(config.horizons), max(config.horizons)).tolist())
+            if config.time_input
+            else config.horizons
         )
         self.clips, self.held_out = self._long_enough(clips, "train on"), self._long_enough(held_out, "validate on")
         odds = np.sqrt([clip.times[-1] for clip in self.clips])  # A long drive is less varied than many short ones.
         self.odds = odds / odds.sum()
         self.by_shape = defaultdict(list)
         for index, clip in enumerate(self.clips):
-            self.by_shape[clip.arrays["features"].shape[1:]].append(index)
+            self.by_shape[clip.shape].append(index)
         if config.normalise:
             features = [
                 clip.tensor("features", np.linspace(0, len(clip.times) - 1, 8, dtype=int).tolist())
@@ -115,14 +117,12 @@ class ForecasterTask(Task):
                 f"a drive has no frames {list(horizons)} s apart with a history before them: its rate is too low"
             )
         frames, targets = past[chosen].tolist(), (now + 1 + nearest).tolist()
-        moment = {name: clip.tensor(name, frames) for name in Encoded._fields}
+        moment = {name: clip.tensor(name, frames) for name in kept_fields(self.recipe)}
         moment["ages"] = torch.tensor(times[now] - times[frames]).float()
         moment["horizons"] = torch.tensor(ahead[nearest]).float()
-        moment["future_features"], moment["future_logits"] = (
-            clip.tensor("features", targets),
-            clip.tensor("logits", targets),
-        )
+        moment["future_features"] = clip.tensor("features", targets)
         if config.detail_width:
+            moment["future_logits"] = clip.tensor("logits", targets)
             moment["advance"] = _follow(clip, now, targets)
         return moment
 
@@ -140,11 +140,15 @@ class ForecasterTask(Task):
 
     def batch(self, rng: Rng) -> Batch:
         """Of one working size, so that it stacks."""
-        shape = self.clips[rng.choice(len(self.clips), p=self.odds)].arrays["features"].shape[1:]
+        shape = self.clips[rng.choice(len(self.clips), p=self.odds)].shape
         return default_collate([self.sample(rng, self.by_shape[shape]) for _ in range(self.recipe.batch)])
 
+    def set_training(self, done: float) -> None:
+        """A few frames give noisy statistics, above all of the inputs that are one number a frame."""
+        self.model.train(done < self.recipe.settle_norms)
+
     def _forecast(self, batch: Batch) -> Future:
-        history = Encoded(*(batch[name].float() for name in Encoded._fields))
+        history = Encoded(*(batch.get(name, torch.empty(0)).float() for name in Encoded._fields))
         slots = self.model.networks_for(self.checked_horizons)
         return self.model(history, batch["ages"], batch["horizons"], slots, self.decoder.to(history.features.device))
 
@@ -160,7 +164,10 @@ class ForecasterTask(Task):
         sharp = sharp / sharp.sum(1, keepdim=True)
         labels = -(sharp * future.logits).sum(1).mean() + overlap_loss(future.logits.exp(), sharp)
         flow, seen = batch["advance"].flatten(0, 1).split([2, 1], 1)
-        # The measured flow has outliers, and means little on blank sky or road; the log forgives them.
+        # Motion matters most near the borders between classes. The log forgives the measured flow's outliers.
+        around = blur(F.avg_pool2d(batch["logits"][:, -1].float(), 2).softmax(1), 5)
+        border = 1 - around.square().sum(1, keepdim=True)
+        seen = seen * (0.3 + 4 * border).repeat_interleave(batch["horizons"].shape[1], 0)
         motion = (((future.advance - flow).square().sum(1, keepdim=True) + 0.01).sqrt().log1p() * seen).mean()
         right = target.gather(1, future.logits.detach().max(1, keepdim=True).indices)
         calibration = F.binary_cross_entropy_with_logits(future.confidence.float().logit(1e-5), right)
@@ -172,12 +179,14 @@ class ForecasterTask(Task):
         scores = [(Confusion(count), Confusion(count)) for _ in self.checked_horizons]
         for i in range(self.recipe.validation_samples):
             moment = self._moment(rng, self.held_out[i % len(self.held_out)], self.checked_horizons, vary=False)
-            logits = self._forecast({name: tensor[None].to(device) for name, tensor in moment.items()}).logits.cpu()
-            truths = moment["future_logits"].float().max(1).indices.numpy()
-            forecasts, present = (
-                upsample(logits, truths.shape[1:]).max(1).indices.numpy(),
-                moment["logits"][-1].float().max(0).indices.numpy(),
-            )
+            moment = {name: tensor.to(device) for name, tensor in moment.items()}
+            forecast_logits = self._forecast({name: tensor[None] for name, tensor in moment.items()}).logits
+            if self.recipe.model.detail_width:
+                real = torch.cat([moment["logits"][-1:], moment["future_logits"]]).float()
+            else:
+                real = self.decoder(torch.cat([moment["features"][-1:], moment["future_features"]]).float())
+            present, *truths = real.max(1).indices.cpu().numpy()
+            forecasts = forecast_logits.max(1).indices.cpu().numpy()
             for (ours, copy), truth, forecast in zip(scores, truths, forecasts, strict=True):
                 ours.add(truth, forecast)
                 copy.add(truth, present)

@@ -51,7 +51,8 @@ class Task(ABC):
         """Parameters, each group with its share of the learning rate and the decay."""
         return [(list(self.model.parameters()), 1.0)]
 
-    def set_training(self) -> None:
+    def set_training(self, done: float) -> None:
+        """Before each step. `done` is the share of the run that is behind it."""
         self.model.train()
 
 
@@ -129,7 +130,7 @@ class Trainer:
         torch.manual_seed(recipe.seed * 1_000_003 + self.progress.step)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(recipe, self.progress.step) * group["share"]
-        self.task.set_training()
+        self.task.set_training(self.progress.step / recipe.steps)
         with torch.autocast(device.type, enabled=device.type == "cuda"):
             loss = self.task.loss({name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()})
         if not loss.isfinite():

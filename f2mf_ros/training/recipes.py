@@ -33,12 +33,12 @@ class TeacherRecipe(LabelledRecipe):
 
 
 class Distillation(Settings):
-    share: float = Field(0.4, ge=0, lt=1)  # of the crops
+    share: float = Field(default=0.4, ge=0, lt=1)  # of the crops
     interval: PositiveFloat = 0.59  # the least time between two frames that the teacher labels, in seconds
     frames_per_drive: PositiveInt = 50
-    threshold: float = Field(0.5, ge=0, le=1)  # pixels that the teacher is less sure of stay unlabelled
+    threshold: float = Field(default=0.5, ge=0, le=1)  # pixels that the teacher is less sure of stay unlabelled
     # File-name patterns, each with the parts that show the car itself: left, top, right, bottom in 0..1.
-    masks: dict[str, list[tuple[float, float, float, float]]] = {}
+    masks: dict[str, list[tuple[float, float, float, float]]] = Field(default_factory=dict)
 
 
 class SegmenterRecipe(LabelledRecipe):
@@ -62,6 +62,7 @@ class ForecasterRecipe(Recipe):
     streets: NonNegativeInt = 0  # synthetic drives to add
     feature_loss: NonNegativeFloat = 0.2  # with the detail path: the weight of the paper's three losses
     flow_loss: NonNegativeFloat = 0.5  # and that of the flow that was measured to the future frame
+    settle_norms: float = Field(1.0, ge=0, le=1)  # batch norm keeps its statistics after this share of the steps
     validation_samples: PositiveInt = 96
 
 

@@ -133,7 +133,7 @@ class SegmenterTask(Task):
             ([parameter for name, parameter in named if not name.startswith("backbone.")], 1.0),
         ]
 
-    def set_training(self) -> None:
+    def set_training(self, done: float) -> None:
         self.model.train()
         for module in self.frozen:
             module.eval()

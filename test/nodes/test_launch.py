@@ -1,0 +1,60 @@
+import os
+import re
+import shutil
+import signal
+
+import pytest
+
+from f2mf_ros.msg import Forecast
+from support.drives import street_frames, write_bag
+from support.ros import Camera, stamps, until
+
+pytest.importorskip("launch_ros", reason="launch_ros is not installed")
+FRAMES = street_frames(12)
+
+
+@pytest.fixture
+def launch(probe, tiny_weights):
+    def start(name, **arguments):
+        arguments = {"namespace": probe.get_namespace(), "weights": tiny_weights} | arguments
+        return probe.run(
+            shutil.which("ros2"),
+            "launch",
+            "--noninteractive",
+            "f2mf_ros",
+            f"{name}.launch.py",
+            *(f"{key}:={value}" for key, value in arguments.items()),
+        )
+
+    return start
+
+
+def test_forecast_when_split_respawns_a_killed_node(probe, launch):
+    forecasts = probe.listen("forecast/t300", Forecast)
+    process = launch("forecast", image=f"{probe.get_namespace()}/cam", split="true", horizons="[0.3, 1]")
+    camera = Camera(probe, "cam")
+    camera.stream(FRAMES, lambda: forecasts)
+    os.kill(int(re.search(r"forecaster_node-\d\]: process started with pid \[(\d+)", process.log)[1]), signal.SIGKILL)
+    until(lambda: "process has died" in process.log)
+    forecasts.clear()
+    assert camera.stream(FRAMES, lambda: forecasts)
+
+
+@pytest.mark.parametrize("split", ["false", "true"])
+def test_replay(probe, launch, tmp_path, split):
+    forecasts = probe.listen("forecast/t180", Forecast)
+    launch("replay", source=write_bag(tmp_path / "my drive: [é]", FRAMES), split=split, keep_stamps="true")
+    assert stamps(until(lambda: forecasts))[0] in [frame.stamp_ns for frame in FRAMES]
+    until(lambda: not forecasts[-1].expired)
+
+
+def test_cameras(probe, launch):
+    base, forecasts = probe.get_namespace(), probe.listen("rear/forecast/t180", Forecast)
+    launch("cameras", cameras=f"front={base}/a,rear={base}/b@cpu")
+    assert Camera(probe, "b", prefix="rear/").stream(FRAMES, lambda: forecasts)
+
+
+def test_a_bad_setting_ends_the_launch(launch):
+    process = launch("replay", source="nowhere")
+    process.popen.wait(60)
+    assert process.log.count("nowhere does not exist") == 1

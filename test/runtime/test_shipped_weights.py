@@ -1,0 +1,54 @@
+"""What the shipped weights must get right, against the synthetic street's exact truth."""
+
+import numpy as np
+import torch
+
+from f2mf_ros.metrics import Confusion
+from f2mf_ros.models.weights import load_weights
+from f2mf_ros.runtime import Pipeline
+from f2mf_ros.runtime.engine import Networks
+from support.drives import MS, street, street_frames
+
+SIZE = (360, 640)
+
+
+def last(pipeline, frames):
+    return [pipeline.step(frame.rgb, frame.stamp_ns) for frame in frames][-1]
+
+
+def test_maps_and_flow_are_right_on_the_street(pipeline):
+    result, scene = last(pipeline, street_frames(5, SIZE)), street(SIZE)
+    assert (result.labels == scene.render(0.4).labels).mean() > 0.9
+    for forecast in result.forecasts:
+        future = scene.render(0.4 + forecast.horizon).labels
+        assert Confusion(11).add(future, forecast.labels).miou() > Confusion(11).add(future, result.labels).miou() + 3
+        truth = scene.flow(0.4 + forecast.horizon, 0.4)
+        assert np.linalg.norm(forecast.flow - truth, axis=2).mean() < 0.5 * np.linalg.norm(truth, axis=2).mean()
+        right = forecast.labels == future
+        assert forecast.confidence[right].mean() > forecast.confidence[~right].mean() + 30
+
+
+def test_a_still_scene_is_forecast_to_stay(pipeline):
+    rng, rgb = np.random.default_rng(0), street_frames(5, SIZE)[0].rgb
+    for i in range(5):
+        result = pipeline.step((rgb + rng.normal(0, 1, rgb.shape)).clip(0, 255).astype(np.uint8), i * 100 * MS)
+    assert min((forecast.labels == result.labels).mean() for forecast in result.forecasts) >= 0.99
+
+
+def test_the_fast_path_gives_the_plain_path_s_maps(pipeline):
+    assert pipeline.engine.fast
+    fast, plain = (last(each, street_frames(4, SIZE)) for each in (pipeline, Pipeline(device="cpu", fast=False)))
+    assert (fast.labels == plain.labels).mean() > 0.999
+    assert (fast.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.999
+
+
+def test_the_weights_hold_up_in_half_precision():
+    """The arithmetic of the CUDA path, as far as a CPU can do it."""
+    maps = []
+    for half in (False, True):
+        networks = Networks(load_weights(), torch.device("cpu"), fast=True, pixels=128 * 192)
+        networks.encode.half = half
+        networks._stages[0, 0] = lambda *inputs, networks=networks: networks._stage((0, 0), *inputs)
+        history = [networks.encode(frame.rgb) for frame in street_frames(4, SIZE)]
+        maps.append(networks.forecast(history, (0.3, 0.2, 0.1, 0), (0.18, 0.54))[0].argmax(1))
+    assert (maps[0] == maps[1]).float().mean() > 0.99

@@ -1,0 +1,92 @@
+"""Small drives and labelled sets, written as users have them."""
+
+from contextlib import closing
+from functools import cache
+
+import cv2
+import numpy as np
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+
+from f2mf_ros.io.frame import Frame
+from f2mf_ros.io.labelled import CITYSCAPES_IDS
+from f2mf_ros.io.messages import Filler
+from f2mf_ros.io.street import Street
+from f2mf_ros.io.video import VideoWriter
+
+MS = 1_000_000
+EPOCH = 1_700_000_000_000 * MS
+
+
+@cache
+def street(size=(90, 160)):
+    return Street(1, size)
+
+
+@cache
+def street_frames(count, size=(90, 160), interval_ms=100):
+    return [Frame(street(size).render(i * interval_ms / 1000).rgb, EPOCH + i * interval_ms * MS) for i in range(count)]
+
+
+def write_picture(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix.lower(), pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes())
+    return path
+
+
+def write_video(path, frames):
+    with closing(VideoWriter(path)) as writer:
+        for frame in frames:
+            writer.write(frame.rgb, frame.stamp_ns)
+    return path
+
+
+def write_bag(
+    path, frames, topics=("/camera/image",), storage="SQLITE3", compression=None, change=lambda i, message: None
+):
+    """ROS 1 if `path` ends in .bag. Frames are recorded 100 ms apart, whatever their stamps."""
+    ros1 = path.suffix == ".bag"
+    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    fill = Filler(
+        lambda kind, **fields: types.types[kind](**fields, **({"seq": 0} if ros1 and "Header" in kind else {}))
+    )
+    writer = (
+        rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage])
+    )
+    if compression:
+        writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
+    kind = "sensor_msgs/msg/Image"
+    with writer:
+        connections = [writer.add_connection(topic, kind, typestore=types) for topic in topics]
+        for i, frame in enumerate(frames):
+            message = fill.image(fill.header(frame.stamp_ns, frame.frame_id), frame.rgb)
+            change(i, message)
+            for connection in connections:
+                writer.write(
+                    connection,
+                    EPOCH + i * 100 * MS,
+                    (types.serialize_ros1 if ros1 else types.serialize_cdr)(message, kind),
+                )
+    return path
+
+
+def write_camvid(root, count=6, split="train", size=(90, 160)):
+    for i in range(count):
+        view = street(size).render(i / 10)
+        write_picture(root / split / f"frame_{i}.png", view.rgb)
+        write_picture(root / f"{split}annot" / f"frame_{i}.png", view.labels)
+    return root
+
+
+def write_cityscapes(root, split="train", clips=3, sequences=False):
+    for clip in range(clips):
+        for i in range(30) if sequences else [19]:
+            view, name = street().render(clip + 0.06 * i), f"{split}/bonn/bonn_{clip:06}_{i:06}"
+            if sequences:
+                write_picture(root / "leftImg8bit_sequence" / f"{name}_leftImg8bit.png", view.rgb)
+            if i == 19:
+                write_picture(root / "leftImg8bit" / f"{name}_leftImg8bit.png", view.rgb)
+                write_picture(
+                    root / "gtFine" / f"{name}_gtFine_labelIds.png", np.array(CITYSCAPES_IDS, np.uint8)[view.labels]
+                )
+    return root

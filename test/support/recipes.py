@@ -1,0 +1,13 @@
+"""Overrides that shrink the shipped recipes to seconds, and keep them off the network."""
+
+
+def overrides(*settings):
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+SHORT = overrides("steps=2", "batch=2")
+TEACHER = SHORT + overrides(
+    "model={backbone: test_vit, pretrained: false, layers: [1], token_channels: 64, pixels: 9000, width: 8}"
+)
+SEGMENTER = SHORT + overrides("pretrained=false", "crop=64", "model.pixels=6144")
+FORECASTER = SHORT + overrides("streets=0", "validation_samples=2")

@@ -1,0 +1,19 @@
+import math
+
+import numpy as np
+import pytest
+
+from f2mf_ros.metrics import Calibration, Confusion
+
+
+def test_iou_by_class_ignores_void_truth_and_absent_classes():
+    confusion = Confusion(3).add(np.array([0, 0, 1, 1, 255], np.uint8), np.array([0, 1, 1, 255, 2], np.uint8))
+    assert confusion.iou()[:2] == pytest.approx([50, 100 / 3])
+    assert confusion.miou() == pytest.approx(125 / 3)
+    assert math.isnan(confusion.miou([2]))
+
+
+def test_calibration_error_is_the_weighted_gap_between_confidence_and_accuracy():
+    calibration = Calibration()
+    calibration.add(np.array([255] * 4 + [51] * 5, np.uint8), np.array([1, 1, 1, 0, 1, 0, 0, 0, 0], bool))
+    assert calibration.error() == pytest.approx(4 / 9 * 0.25)
