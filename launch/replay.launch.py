@@ -8,7 +8,10 @@ from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, Opaq
 
 def _follow_the_players_clock(context: LaunchContext) -> None:
     given = context.launch_configurations
-    if given["keep_stamps"].lower() == "true" or float(given["rate"] or 1) == 0:
+    waits = float(given["rate"] or 1) == 0
+    if waits and given.get("split", "").lower() == "true":
+        raise RuntimeError("rate:=0 cannot wait for a forecaster in another process: leave out split:=true")
+    if waits or given["keep_stamps"].lower() == "true":
         given.setdefault("use_sim_time", "true")
 
 

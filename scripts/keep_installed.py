@@ -11,7 +11,7 @@ KEPT = {"numpy": "numpy", "torch": "torch", "torchvision": "torchvision", "openc
 
 venv = Path(sys.argv[1])
 present = {package for package, module in KEPT.items() if find_spec(module)}
-lines = Path("requirements.txt").read_text().split()
+lines = (Path(__file__).parents[1] / "requirements.txt").read_text().split()
 (venv / "requirements.txt").write_text("\n".join(line for line in lines if re.split("[<>=]", line)[0] not in present))
 # Any build of OpenCV serves, under whatever name, and nothing else asks pip for it.
 pinned = present - {"opencv-python-headless"}

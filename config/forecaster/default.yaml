@@ -9,7 +9,7 @@ model:
   correlation_width: 32
   window: 5
   detail_width: 32
-steps: 3000
+steps: 6500
 batch: 3
 learning_rate: 3.0e-3
 warm_up: 50
@@ -18,4 +18,4 @@ max_rate: 15
 speed: [0.7, 1.6]
 streets: 12
 settle_norms: 0.4
-validate_every: 250
+validate_every: 500
