@@ -24,6 +24,6 @@ lint: setup
 .venv/built: .venv/env.sh $(SOURCES)
 	@rm -rf .venv/src && mkdir .venv/src && cp -a $(PACKAGE) .venv/src
 	@echo "Building into .venv/install; the log is .venv/build.log."
-	@. .venv/ros.sh && . .venv/bin/activate && MAKEFLAGS=-j2 colcon --log-base .venv/log build --base-paths .venv/src \
+	@. .venv/ros.sh && . .venv/bin/activate && COLCON_LOG_LEVEL=error MAKEFLAGS=-j2 python -m colcon --log-base .venv/log build --base-paths .venv/src \
 		--build-base .venv/build --install-base .venv/install --cmake-args -Wno-dev -DBUILD_TESTING=OFF >.venv/build.log
 	@touch $@

@@ -15,7 +15,8 @@ lines = (Path(__file__).parents[1] / "requirements.txt").read_text().split()
 (venv / "requirements.txt").write_text("\n".join(line for line in lines if re.split("[<>=]", line)[0] not in present))
 # Any build of OpenCV serves, under whatever name, and nothing else asks pip for it.
 pinned = present - {"opencv-python-headless"}
-(venv / "constraints.txt").write_text("\n".join(f"{package}=={metadata.version(package)}" for package in pinned))
+constraints = [f"{package}=={metadata.version(package)}" for package in pinned]
+(venv / "constraints.txt").write_text("\n".join([*constraints, "setuptools<80"]))  # colcon's limit
 # If this Python is itself a virtual environment, the new one sees its packages too.
-if sys.prefix not in (sys.base_prefix, str(venv)):
+if Path(sys.prefix).resolve() not in (Path(sys.base_prefix).resolve(), venv.resolve()):
     next(venv.glob("lib/python3*/site-packages")).joinpath("outer.pth").write_text(sysconfig.get_path("purelib"))
