@@ -31,6 +31,7 @@ from f2mf_ros.ops.labels import upsampled_argmax
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.runtime.engine import Networks
 from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
+from f2mf_ros.runtime.selfcheck import SelfCheck
 
 SIZES = ((640, 360), (1242, 375), (1024, 512), (1920, 1080), (3840, 2160))
 COMPARED_AT = (1024, 512)
@@ -117,6 +118,20 @@ def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tup
     return [[f"{size[0]}x{size[1]}", name, np.median(ms[WARM_UP:]), max(ms[WARM_UP:])] for name, ms in times.items()]
 
 
+def self_check_share(pictures: list[np.ndarray], device: str) -> float:
+    """Runs the check once more, thumbnails and all, and compares that with the whole step."""
+    pipeline, spent = Pipeline(device=device), np.zeros(2)
+    check = SelfCheck(len(pipeline.classes))
+    for i, rgb in enumerate(pictures):
+        result = pipeline.step(rgb, i * STEP_NS)
+        for shown in (result.present, *result.forecasts):
+            del shown.thumbnail
+        started = time.perf_counter()
+        check.update(i * STEP_NS, result.present.thumbnail, {f.horizon: f.thumbnail for f in result.forecasts})
+        spent += np.array([time.perf_counter() - started, sum(result.seconds.values())]) * (i >= 10)
+    return spent[0] / spent[1]
+
+
 def main(source: str = "street", device: str = "auto", frames: int = 26) -> None:
     keep_freed_memory()
     chosen = choose_device(device)
@@ -130,6 +145,7 @@ def main(source: str = "street", device: str = "auto", frames: int = 26) -> None
     rows = [row for size in SIZES for row in race(default | (rivals if size == COMPARED_AT else {}), pictures, size)]
     print(f"{describe_device(chosen)}, torch {torch.__version__}")
     print(tabulate(rows, ["camera", "", "median ms", "worst ms"], "github", floatfmt=".0f"))
+    print(f"the self-check takes {self_check_share(pictures, device):.1%} of a step")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Forecasts from a live camera. replay.launch.py and cameras.launch.py include this file."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import yaml
 from ament_index_python import get_package_share_directory
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.logging import get_logger
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -30,6 +32,10 @@ def _value(text: str, like: Any) -> Any:
 
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
+    for name in (argument.partition(":=")[0] for argument in context.argv):
+        known = [*DEFAULTS, *INCLUDED, "image", "camera_info", "namespace", "rviz", "split", "flow", "params_file"]
+        if name not in known and (close := get_close_matches(name, known, 1, cutoff=0.75)):
+            get_logger("f2mf_ros").warning(f"{name}:= is not one of f2mf_ros's arguments; did you mean {close[0]}?")
     if given["flow"].lower() == "true":
         raise RuntimeError("flow:=true needs the FlowNet node, which this release does not have")
     if not Path(given["params_file"]).is_file():

@@ -26,6 +26,7 @@ def main() -> None:
     keep_freed_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("f2mf_ros").setLevel(logging.INFO)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It warns about the classifier, which we leave out on purpose.
     try:
         app(prog_name="f2mf")
     except (F2MFError, OSError) as error:

@@ -27,7 +27,7 @@ def check_output(out: Path, inputs: Iterable[str | Path | None], overwrite: bool
     """Refuses an output that would destroy an input, a folder that is not ours, or, unasked, anything at all."""
     target = out.resolve()
     for path in (Path(given).expanduser().resolve() for given in inputs if given):
-        if path.exists() and (path.is_relative_to(target) or target.is_relative_to(path)):
+        if target.exists() and path.exists() and (path.is_relative_to(target) or target.is_relative_to(path)):
             raise F2MFError(f"the output {out} overlaps the input {path}: choose another place")
     if out.is_dir() and not any(out.iterdir()):
         return

@@ -35,15 +35,13 @@ def validated(schema: type[P], values: Mapping[str, Any]) -> P:
 
 
 def declare(node: Node, schema: type[P]) -> P:
-    """One file serves all nodes, so only a name that none of them knows is a mistake."""
+    """A name that none of our nodes knows may be for other packages' nodes, unless it is nearly one of ours."""
     given = given_values(node)
     for name in given:
         if name not in FIELDS and not node.has_parameter(name) and not name.startswith("qos_overrides."):
-            close = get_close_matches(name, FIELDS, 1)
-            raise F2MFError(
-                f"there is no parameter {name}; "
-                + (f"did you mean {close[0]}?" if close else f"there are: {', '.join(FIELDS)}")
-            )
+            if close := get_close_matches(name, [*FIELDS, "use_sim_time"], 1, cutoff=0.75):
+                raise F2MFError(f"there is no parameter {name}; did you mean {close[0]}?")
+            node.get_logger().warning(f"there is no parameter {name}, so it has no effect here")
     values = validated(schema, given)
     for name, value in values.model_dump().items():
         # Dynamic typing lets 30 stand for 30.0. The schema checks the type.

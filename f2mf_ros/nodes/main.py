@@ -64,7 +64,10 @@ def run(executable: str, stop: threading.Event) -> int:
         executor.add_node(node)
     logger.info("ready")
     while not stop.is_set():
-        executor.spin_once(0.2)
+        try:
+            executor.spin_once(0.2)
+        except Exception as error:  # such as a message whose text is not UTF-8
+            nodes[-1].report(f"dropped a message: {type(error).__name__}: {error}", error=True)
     for node in nodes:
         node.trigger_shutdown()
     executor.shutdown()

@@ -80,7 +80,9 @@ def test_nothing_is_overwritten_unasked(forecast, bag, tmp_path):
     assert "exists" in forecast(bag, video)
     assert "does not exist" in forecast(tmp_path / "nowhere", video, "--overwrite")
     assert "not overwritten" in forecast(bag, folder, "--overwrite")
-    assert all("overlaps the input" in forecast(bag, out, "--overwrite") for out in (bag, tmp_path, bag / "inside"))
+    assert all(
+        "overlaps the input" in forecast(bag, out, "--overwrite") for out in (bag, tmp_path, bag / "metadata.yaml")
+    )
     assert video.read_text() == (folder / "thesis.txt").read_text() == "precious"
     assert forecast(bag, video, "--overwrite") is None
     assert len(list(open_source(video))) == 6

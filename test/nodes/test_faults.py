@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.serialization import serialize_message
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 
@@ -45,6 +46,8 @@ def test_states_from_no_input_to_fine_and_through_bad_frames_and_clocks(probe, t
     broken.step = 3
     until(lambda: camera.publisher.publish(broken) or probe.statuses["camera"][-1]["state"] == "failed")
     assert process.log.count("step is 3") == 1
+    garbled = serialize_message(image_of(FRAMES[0])).replace(b"camera", b"\xff" * 6)  # a frame id that is not UTF-8
+    camera.publisher.publish(garbled)
     camera.stream_until_status(FRAMES[:1], "camera", "fine")
 
     camera.stream_until_status(

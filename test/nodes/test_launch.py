@@ -55,6 +55,7 @@ def test_cameras(probe, launch):
 
 
 def test_a_bad_setting_ends_the_launch(launch):
-    process = launch("replay", source="nowhere")
+    process = launch("replay", source="nowhere", horizon=1)
     process.popen.wait(60)
+    assert "did you mean horizons?" in process.log
     assert process.log.count("nowhere does not exist") == 1
