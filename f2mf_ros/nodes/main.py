@@ -1,5 +1,6 @@
 """The life of a node's process: `python -m f2mf_ros.nodes.main EXECUTABLE [--ros-args ...]`."""
 
+import gc
 import logging
 import os
 import signal
@@ -62,6 +63,7 @@ def run(executable: str, stop: threading.Event) -> int:
     executor = SingleThreadedExecutor()
     for node in nodes:
         executor.add_node(node)
+    gc.freeze()  # A full collection would walk all that torch imported, and hold up a frame.
     logger.info("ready")
     while not stop.is_set():
         try:
