@@ -25,11 +25,23 @@ DAMPING = 0.005
 CONTRAST_FLOOR = 0.015
 
 
+def _running_sums(x: Tensor, size: int, axis: int) -> Tensor:
+    """Of an odd number of neighbours."""
+    length = int(x.shape[axis])
+    pairs = x.narrow(axis, 0, length - 1) + x.narrow(axis, 1, length - 1)
+    total = x.narrow(axis, size - 1, length - size + 1)
+    for start in range(0, size - 1, 2):
+        total = total + pairs.narrow(axis, start, length - size + 1)
+    return total
+
+
 def blur(x: Tensor, size: int = 3) -> Tensor:
     """The mean over a square, with the border repeated."""
-    channels = x.shape[1]
-    kernel = x.new_full((channels, 1, size, size), 1 / size**2)
-    return F.conv2d(F.pad(x, (size // 2,) * 4, mode="replicate"), kernel, groups=channels)
+    channels = int(x.shape[1])
+    padded = F.pad(x, (size // 2,) * 4, mode="replicate")
+    if channels == 1 and not x.is_cuda:  # A CPU's convolution needs several channels to be quick.
+        return _running_sums(_running_sums(padded, size, 2), size, 3) / size**2
+    return F.conv2d(padded, x.new_full((channels, 1, size, size), 1 / size**2), groups=channels)
 
 
 def _cell_sums(x: Tensor, cell: int) -> Tensor:
@@ -41,13 +53,17 @@ def _cell_sums(x: Tensor, cell: int) -> Tensor:
     return x
 
 
-def _texture(grey: Tensor) -> Tensor:
+def halve(x: Tensor) -> Tensor:
+    return _cell_sums(x, 2) / 4
+
+
+def texture(grey: Tensor) -> Tensor:
     """Local contrast, which does not change with the exposure."""
     detail = grey - blur(grey, 7)
     return detail / (blur(detail.abs(), 7) + CONTRAST_FLOOR)
 
 
-class _Pair:
+class Pair:
     """Two pictures of one level, Bx1xHxW each."""
 
     def __init__(self, first: Tensor, second: Tensor, cell: int) -> None:
@@ -57,7 +73,8 @@ class _Pair:
         xs, ys = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=first.device) for n in (width, height))
         self._identity = torch.stack(torch.meshgrid(xs, ys, indexing="xy"))
 
-    def _seen(self, second: Tensor, flow: Tensor) -> Tensor:
+    def seen(self, second: Tensor, flow: Tensor) -> Tensor:
+        """`second`, which may have any channels, moved back along `flow` to line up with the first picture."""
         grid = self._identity + upsample(flow * self._scale, self.first.shape[-2:])
         return F.grid_sample(second, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
 
@@ -66,13 +83,13 @@ class _Pair:
         padded = F.pad(flow, (reach,) * 4, mode="replicate")
         corners = ((reach, reach), (0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach))
         options = torch.stack([padded[..., y : y + height, x : x + width] for y, x in corners], 1)
-        seen = self._seen(self.second.expand(-1, len(corners), -1, -1).flatten(0, 1)[:, None], options.flatten(0, 1))
+        seen = self.seen(self.second.expand(-1, len(corners), -1, -1).flatten(0, 1)[:, None], options.flatten(0, 1))
         cost = blur(_cell_sums((seen.view(batch, -1, *seen.shape[-2:]) - self.first).abs(), self.cell), 5)
         best = cost.min(1, keepdim=True).indices
         return options.gather(1, best[:, :, None].expand(-1, -1, 2, -1, -1))[:, 0]
 
-    def descend(self, flow: Tensor) -> Tensor:
-        seen = self._seen(self.second, flow)
+    def descend(self, flow: Tensor, seen: Tensor) -> Tensor:
+        """One Lucas-Kanade step. `seen` is the second picture under `flow`."""
         error, both = self.first - seen, self.first + seen
         # The mean gradient of the two pictures. The outermost pixels have none, and so no say.
         gx = F.pad(both[..., 1:-1, 2:] - both[..., 1:-1, :-2], (1, 1, 1, 1)) / 4
@@ -91,16 +108,17 @@ class _Pair:
 def measure_motion(greys: Tensor) -> Tensor:
     """BxTxHxW pictures in 0..1 to the flow from each to the one before: Bx(T-1)x2x(H/4)x(W/4), in cells."""
     with torch.autocast(greys.device.type, enabled=False):
-        pyramid = [greys.float().contiguous()]
+        batch, frames = greys.shape[:2]
+        pyramid = [greys.float().flatten(0, 1)[:, None].contiguous()]
         for _ in LEVELS[1:]:
-            pyramid.insert(0, _cell_sums(blur(pyramid[0]), 2) / 4)
-        flow = pyramid[0].new_zeros(greys.shape[0] * (greys.shape[1] - 1), 2, 1, 1)
+            pyramid.insert(0, halve(blur(pyramid[0])))
+        flow = pyramid[0].new_zeros(batch * (frames - 1), 2, 1, 1)
         for pictures, (cell, reach, steps) in zip(pyramid, LEVELS, strict=True):
-            texture = _texture(pictures)[:, :, None]
-            pair = _Pair(texture[:, 1:].flatten(0, 1), texture[:, :-1].flatten(0, 1), cell)
+            contrast = texture(pictures).unflatten(0, (batch, frames))
+            pair = Pair(contrast[:, 1:].flatten(0, 1), contrast[:, :-1].flatten(0, 1), cell)
             flow = resize_flow(flow, (pictures.shape[-2] // cell, pictures.shape[-1] // cell))
             if reach:
                 flow = pair.borrow(flow, reach)
             for _ in range(steps):
-                flow = pair.descend(flow)
-        return flow.unflatten(0, (greys.shape[0], -1))
+                flow = pair.descend(flow, pair.seen(pair.second, flow))
+        return flow.unflatten(0, (batch, -1))

@@ -34,12 +34,32 @@ def gather(source: Tensor, x: Tensor, y: Tensor) -> Tensor:
     corner = (top * pitch + left).long() + starts
     index = torch.stack([corner, corner + 1, corner + pitch, corner + (pitch + 1)], -1)
     weights = torch.stack([(1 - fx) * (1 - fy), fx * (1 - fy), (1 - fx) * fy, fx * fy], -1).to(table.dtype)
-    values = F.embedding_bag(index.reshape(-1, 4), table, per_sample_weights=weights.reshape(-1, 4), mode="sum")
+    index, weights = index.reshape(-1, 4), weights.reshape(-1, 4)
+    if torch.onnx.is_in_onnx_export():  # embedding_bag would be exported as a slow loop
+        values = weights[:, None] @ F.embedding(index, table)
+    else:
+        values = F.embedding_bag(index, table, per_sample_weights=weights, mode="sum")
     return values.view(*x.shape, channels)
+
+
+def join(*maps: Tensor) -> Tensor:
+    """The maps' channels side by side, channels-last."""
+    return torch.cat([part.permute(0, 2, 3, 1) for part in maps], 3).permute(0, 3, 1, 2)
 
 
 def upsample(source: Tensor, size: tuple[int, ...] | torch.Size) -> Tensor:
     return F.interpolate(source, tuple(size), mode="bilinear")
+
+
+def pool(source: Tensor, size: tuple[int, int]) -> Tensor:
+    """Adaptive average pooling as two matrix products, which ONNX can express for any size."""
+
+    def shares(before: int, after: int) -> Tensor:
+        cells, bins = torch.arange(before, device=source.device), torch.arange(after, device=source.device)[:, None]
+        inside = (((cells + 1) * after > bins * before) & (cells * after < (bins + 1) * before)).to(source.dtype)
+        return inside / inside.sum(1, keepdim=True)
+
+    return shares(source.shape[-2], size[0]) @ source @ shares(source.shape[-1], size[1]).T
 
 
 def resize_flow(flow: Tensor, size: tuple[int, ...] | torch.Size) -> Tensor:

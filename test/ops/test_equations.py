@@ -45,14 +45,14 @@ def seed(request):
     torch.manual_seed(request.param)
 
 
-@pytest.mark.parametrize("window", [1, 3, 9])
-def test_correlation_is_equation_2(window):
-    first, second = random(2, 3, 3, 5), random(2, 3, 3, 5)
-    shifts = [(u - window // 2, v - window // 2) for u in range(window) for v in range(window)]
+@pytest.mark.parametrize(("window", "step", "width"), [(1, 1, 5), (3, 1, 5), (9, 1, 9), (3, 2, 11), (5, 3, 5)])
+def test_correlation_is_equation_2(window, step, width):
+    first, second = random(2, 3, 3, width), random(2, 3, 3, width)
+    shifts = [(step * (u - window // 2), step * (v - window // 2)) for u in range(window) for v in range(window)]
     naive = for_each_cell(
         first, lambda b, y, x: torch.stack([first[b, :, y, x] @ at(second[b], y + u, x + v) for u, v in shifts])
     )
-    assert_same(correlate(first, second, window), naive, first, second)
+    assert_same(correlate(first, second, window, step), naive, first, second)
 
 
 def test_backward_warp_is_equation_5():
@@ -115,3 +115,9 @@ def test_a_new_deformable_layer_is_a_plain_convolution_whose_offsets_can_learn()
     torch.testing.assert_close(layer(source), torch.nn.functional.conv2d(source, layer.weight, layer.bias, padding=1))
     layer(source).square().sum().backward()
     assert layer.offsets.weight.grad.abs().max() > 0
+
+
+@pytest.mark.parametrize("size", [(8, 14), (4, 7), (2, 3), (1, 1)])
+def test_pooling_is_adaptive_average_pooling(size):
+    source = random(2, 3, 7, 12)
+    assert_same(sampling.pool(source, size), torch.nn.functional.adaptive_avg_pool2d(source, size), source)
