@@ -16,5 +16,6 @@ setup(
     packages=find_packages(include=["f2mf_ros*"]),
     package_data={"f2mf_ros": ["share/*/*.*", "share/*/*/*.*"]},
     install_requires=Path("requirements.txt").read_text().split(),
+    extras_require={"report": ["matplotlib>=3.5"]},
     entry_points={"console_scripts": ["f2mf = f2mf_ros.cli.main:main"]},
 )

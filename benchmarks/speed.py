@@ -1,103 +1,89 @@
-"""Time a frame, from bytes in memory to the present's and two horizons' label maps, beside the alternatives.
+"""Print the tables of docs/speed.md that need no ROS.
 
-python benchmarks/speed.py [--device cuda] [--source DRIVE]
+python benchmarks/speed.py [--source DRIVE] [--only rivals --only operators --only floors --only sizes]
+python benchmarks/speed.py --device cuda --size 2048x1024
 """
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
 from itertools import islice
-from unittest.mock import patch
 
 import cv2
 import numpy as np
 import torch
-import torchvision
 import typer
 from tabulate import tabulate
-from torch import Tensor
-from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
 
+import stock
+from f2mf_ros.cli.options import parse_size
 from f2mf_ros.device import choose_device, describe_device
-from f2mf_ros.evaluation.baselines import flow_warp, small_grey, velocity
+from f2mf_ros.evaluation.baselines import dis_flow, flow_warp, small_grey, velocity
+from f2mf_ros.io.frame import Frame
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.memory import keep_freed_memory
-from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig
-from f2mf_ros.models.forecaster import Forecaster
-from f2mf_ros.models.swiftnet import Encoded, SwiftNet
-from f2mf_ros.models.weights import Weights, load_weights
-from f2mf_ros.ops.labels import upsampled_argmax
+from f2mf_ros.models.swiftnet import Encoded
+from f2mf_ros.models.weights import load_weights
+from f2mf_ros.ops.correlation import correlate
+from f2mf_ros.ops.deform import deform_conv2d
 from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.ops.warp import warp_forward
+from f2mf_ros.runtime import FlowEstimator
+from f2mf_ros.runtime.backends import PLAIN, Backend
 from f2mf_ros.runtime.engine import Networks
-from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
-from f2mf_ros.runtime.selfcheck import SelfCheck
+from f2mf_ros.runtime.fast import Stage
+from f2mf_ros.runtime.graphs import Graph
+from f2mf_ros.runtime.pipeline import HORIZONS
+from f2mf_ros.runtime.region import WHOLE, Mask
+from f2mf_ros.runtime.stages import Predictor, observe
 
-SIZES = ((640, 360), (1242, 375), (1024, 512), (1920, 1080), (3840, 2160))
-COMPARED_AT = (1024, 512)
+SIZES = ((360, 640), (375, 1242), (1080, 1920), (2160, 3840))
+FIVE = (0.1, 0.18, 0.36, 0.54, 1.0)
 STEP_NS = 100_000_000
-WARM_UP = 6
+WARM_UP = 7
 
 Contender = Callable[[np.ndarray, int], object]
 
 
-def shifts(first: Tensor, second: Tensor, window: int) -> Tensor:
-    height, width = first.shape[-2:]
-    padded = F.pad(second, (window // 2,) * 4)
-    corners = ((u, v) for u in range(window) for v in range(window))
-    return torch.stack([(first * padded[..., u : u + height, v : v + width]).sum(1) for u, v in corners], 1)
+def show(rows: Iterable[Iterable[object]], *columns: str) -> None:
+    print(f"\n{tabulate(rows, columns, 'github', floatfmt='.1f')}", flush=True)
 
 
-@contextmanager
-def stock_operators() -> Iterator[None]:
-    def deform(*tensors: Tensor) -> Tensor:
-        return torchvision.ops.deform_conv2d(*tensors, padding=1)
+def ours(networks: Networks, horizons: tuple[float, ...] = HORIZONS, step_ns: int = STEP_NS) -> Contender:
+    """`Pipeline.step` and its label maps, on networks that may have another working size."""
+    predictor = Predictor(networks, horizons)
 
-    with patch("f2mf_ros.ops.deform.deform_conv2d", deform), patch("f2mf_ros.models.f2mf.correlate", shifts):
-        yield
+    def step(rgb: np.ndarray, number: int) -> object:
+        seen = observe(networks, Frame(rgb, number * step_ns), WHOLE)
+        present = seen.present(Mask(), 0)
+        return [shown.labels for shown in (*predictor.step(seen, present), present)]
+
+    return step
 
 
-def stock(weights: Weights, device: torch.device) -> Contender:
-    """Eager fp32, torchvision's deformable convolution, a loop of shifts, a dense argmax, past features cached."""
-    networks = Networks(weights, device, fast=False)
+def plainly(networks: Networks, operators: Callable = nullcontext) -> Contender:
+    """Past features cached, and a dense argmax."""
     history: deque[Encoded] = deque(maxlen=4)
 
     def step(rgb: np.ndarray, _: int) -> object:
         history.append(networks.encode(rgb))
-        with stock_operators():
+        with operators():
             future = networks.forecast(([history[0]] * 3 + list(history))[-4:], (0.3, 0.2, 0.1, 0), HORIZONS)[0]
         return [upsample(maps.float(), rgb.shape[:2]).argmax(1).byte().cpu() for maps in (history[-1].logits, future)]
 
     return step
 
 
-def paper_weights(like: Weights) -> Weights:
-    """F2MF-RN18 at the camera's size. It is untrained, which does not change its speed."""
-    config = SegmenterConfig(backbone="resnet18", pixels=COMPARED_AT[0] * COMPARED_AT[1])
-    classes = len(like.classes)
-    return Weights(
-        SwiftNet(config, classes).eval(), Forecaster(ForecasterConfig(), 128, classes).eval(), like.classes, ""
-    )
-
-
-def ours(device: str) -> Contender:
-    pipeline = Pipeline(device=device)
-
-    def step(rgb: np.ndarray, stamp: int) -> object:
-        result = pipeline.step(rgb, stamp)
-        return [result.labels, *(forecast.labels for forecast in result.forecasts)]
-
-    return step
-
-
-def warped(weights: Weights, device: torch.device) -> Contender:
-    """Our segmenter on its fast path, and the flow warp that `f2mf evaluate` scores."""
-    encode = Networks(weights, device, fast=True).encode
+def warped(networks: Networks) -> Contender:
+    """A segmenter, and the flow warp that `f2mf evaluate` scores."""
     greys: deque[tuple[int, np.ndarray]] = deque(maxlen=3)
 
-    def step(rgb: np.ndarray, stamp: int) -> object:
-        labels = upsampled_argmax(encode(rgb).logits[0], rgb.shape[:2]).cpu().numpy()
-        greys.append((stamp, small_grey(rgb)))
+    def step(rgb: np.ndarray, number: int) -> object:
+        labels = observe(networks, Frame(rgb, 0), WHOLE).present(Mask(), 0).labels
+        greys.append((number * STEP_NS, small_grey(rgb)))
         if len(greys) < 3:
             return labels
         speed = velocity(greys)
@@ -106,46 +92,151 @@ def warped(weights: Weights, device: torch.device) -> Contender:
     return step
 
 
-def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tuple[int, int]) -> list[list[object]]:
-    """The contenders take turns on each frame."""
+def paired(estimate: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Contender:
+    recent: deque[np.ndarray] = deque(maxlen=2)
+    return lambda rgb, _: recent.append(rgb) or estimate(recent[0], recent[-1])
+
+
+def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tuple[int, int]) -> dict[str, float]:
+    """The median milliseconds of each. They take turns on each frame."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for i, picture in enumerate(pictures):
-        rgb = cv2.resize(picture, size)
+    for number, picture in enumerate(pictures):
+        rgb = cv2.resize(picture, size[::-1])
         for name, step in contenders.items():
             started = time.perf_counter()
-            step(rgb, i * STEP_NS)
+            step(rgb, number)
             times[name].append(1000 * (time.perf_counter() - started))
-    return [[f"{size[0]}x{size[1]}", name, np.median(ms[WARM_UP:]), max(ms[WARM_UP:])] for name, ms in times.items()]
+    return {name: float(np.median(ms[WARM_UP:])) for name, ms in times.items()}
 
 
-def self_check_share(pictures: list[np.ndarray], device: str) -> float:
-    """Runs the check once more, thumbnails and all, and compares that with the whole step."""
-    pipeline, spent = Pipeline(device=device), np.zeros(2)
-    check = SelfCheck(len(pipeline.classes))
-    for i, rgb in enumerate(pictures):
-        result = pipeline.step(rgb, i * STEP_NS)
-        for shown in (result.present, *result.forecasts):
-            del shown.thumbnail
-        started = time.perf_counter()
-        check.update(i * STEP_NS, result.present.thumbnail, {f.horizon: f.thumbnail for f in result.forecasts})
-        spent += np.array([time.perf_counter() - started, sum(result.seconds.values())]) * (i >= 10)
-    return spent[0] / spent[1]
+def rivals(device: torch.device, pictures: list[np.ndarray], size: tuple[int, int]) -> None:
+    def on(weights: str, backend: str, kind: type[Backend] = Backend) -> Networks:
+        """The paper's model works at the camera's size, and ours at its own."""
+        return Networks(load_weights(weights), kind(backend, device), size[0] * size[1] if weights == "rn18" else None)
 
-
-def main(source: str = "street", device: str = "auto", frames: int = 26) -> None:
-    keep_freed_memory()
-    chosen = choose_device(device)
-    pictures = [frame.rgb for frame in islice(open_source(source), 0, 2 * frames, 2)]
-    default = {"Pipeline": ours(device)}
-    rivals = {
-        "our segmenter and the DIS flow warp": warped(load_weights(), chosen),
-        "the same weights, stock": stock(load_weights(), chosen),
-        "F2MF-RN18, stock": stock(paper_weights(load_weights()), chosen),
+    contenders = {
+        "default": ours(on("default", "auto")),
+        "default, backend torch": ours(on("default", "torch")),
+        "default, stock": plainly(on("default", PLAIN), stock.stock_operators),
+        "default, torch.compile": plainly(on("default", PLAIN, stock.Compiled)),
+        "its segmenter and the DIS flow warp": warped(on("default", "auto")),
+        "F2MF-RN18": ours(on("rn18", "auto")),
+        "F2MF-RN18, stock": plainly(on("rn18", PLAIN), stock.stock_operators),
     }
-    rows = [row for size in SIZES for row in race(default | (rivals if size == COMPARED_AT else {}), pictures, size)]
+    if device.type == "cuda":
+        contenders["F2MF-RN18, torch.compile"] = plainly(on("rn18", PLAIN, stock.Compiled), stock.stock_operators)
+    else:
+        contenders["default, plain ONNX Runtime"] = plainly(on("default", "onnx"))
+    times = race(contenders, pictures, size)
+    show([[name, ms, ms / times["default"]] for name, ms in times.items()], "", "ms", "times the default's")
+
+
+def median_ms(device: torch.device, *works: Callable[[], object], rounds: int = 9) -> list[float]:
+    """The median of each. They take turns."""
+    times = np.zeros((rounds, len(works)))
+    for index in np.ndindex(times.shape):
+        started = time.perf_counter()
+        works[index[1]]()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        times[index] = 1000 * (time.perf_counter() - started)
+    return np.median(times[2:], 0).tolist()
+
+
+def operators(device: torch.device) -> None:
+    """Each side gets the memory layout that suits it."""
+
+    def row(name: str, mine: Callable, theirs: Callable, *shapes: tuple[int, ...], train: bool = False) -> list[object]:
+        plain = [torch.randn(shape, device=device) for shape in shapes]
+        last = [tensor.contiguous(memory_format=torch.channels_last) for tensor in plain]
+
+        def run(operator: Callable, inputs: list[torch.Tensor]) -> object:
+            result = operator(*(tensor.requires_grad_(train) for tensor in inputs))
+            return torch.autograd.grad(result.sum(), inputs) if train else result
+
+        ms = median_ms(device, partial(run, mine, last), partial(run, theirs, plain))
+        return [name, f"{ms[0]:.2f}", f"{ms[1]:.2f}", ms[1] / ms[0]]
+
+    layer = ((8, 128, 16, 32), (8, 18, 16, 32), (128, 128, 3, 3))
+    rows = [row("deformable convolution, training step, 8x128x16x32", deform_conv2d, stock.deform, *layer, train=True)]
+    for name, shape, window, step in (
+        ("the default", (3, 32, 13, 26), 5, 1),
+        ("F2MF-RN18", (3, 128, 16, 32), 9, 1),
+        ("FlowNetC", (1, 256, 48, 64), 21, 2),
+    ):
+        both = (partial(operator, window=window, step=step) for operator in (correlate, stock.shifts))
+        rows.append(row(f"correlation in {name}, {'x'.join(map(str, shape))}, window {window}", *both, shape, shape))
+    rows.append(row("forward warp, 1x128x32x64", warp_forward, stock.dense_warp, (1, 128, 32, 64), (1, 2, 32, 64)))
+    show(rows, "", "ours, ms", "stock, ms", "times")
+
+
+def floors(device: torch.device, pictures: list[np.ndarray], size: tuple[int, int]) -> None:
+    """A stage can go no faster than its products at the best convolution's rate, or its bytes at a copy's."""
+    calls = {}
+
+    class Watched(Backend):
+        def stage(self, graph: Graph, fingerprint: str) -> Stage:
+            run = super().stage(graph, fingerprint)
+            return lambda *inputs: calls.update({graph.name: (graph, run, inputs)}) or run(*inputs)
+
+    race({"": ours(Networks(load_weights(), Watched("auto", device)))}, pictures[: WARM_UP + 1], size)
+    kind = {"device": device, "dtype": torch.float16 if device.type == "cuda" else torch.float32}
+    x, kernel = (
+        torch.ones(shape, **kind).contiguous(memory_format=torch.channels_last)
+        for shape in ((1, 128, 128, 256), (128, 128, 3, 3))
+    )
+    big = torch.ones(2, 2**27, dtype=torch.uint8, device=device)
+    convolving, copying = median_ms(device, lambda: torch.conv2d(x, kernel, padding=1), lambda: big[0].copy_(big[1]))
+    flops_a_ms, bytes_a_ms, rows = 2 * x.numel() * kernel[0].numel() / convolving, big.numel() / copying, []
+    for name, (graph, run, inputs) in calls.items():
+        with torch.inference_mode():
+            (taken,) = median_ms(device, partial(run, *inputs))
+            with FlopCounterMode(display=False) as counter:
+                outputs = graph.to(device)(*inputs)
+        moved, flops = sum(t.nbytes for t in (*inputs, *outputs, *graph.parameters())), counter.get_total_flops()
+        rows.append([name, flops / 1e6, moved / 1e6, f"{max(flops / flops_a_ms, moved / bytes_a_ms):.2f}", taken])
+    print(f"\n{flops_a_ms / 1e6:.0f} GFLOP/s, {bytes_a_ms / 1e6:.0f} GB/s")
+    show(rows, "", "MFLOP", "MB", "floor, ms", "ms")
+
+
+def sizes(device: torch.device, pictures: list[np.ndarray]) -> None:
+    networks, estimate = Networks(load_weights(), Backend("auto", device)), FlowEstimator(str(device))
+    results = []
+    for size in SIZES:
+        contenders = {
+            "two horizons": ours(networks),
+            "at 30 Hz": ours(networks, step_ns=STEP_NS // 3),
+            "one": ours(networks, HORIZONS[:1]),
+            "five": ours(networks, FIVE),
+            "optical flow": paired(estimate),
+            "unrefined": paired(partial(estimate, refine=False)),
+            "DIS medium": paired(dis_flow),
+        }
+        for number in range(-WARM_UP, 0):  # At 30 Hz the history takes longer to fill.
+            contenders["at 30 Hz"](cv2.resize(pictures[0], size[::-1]), number)
+        results.append([f"{size[1]}x{size[0]}", *race(contenders, pictures, size).values()])
+    show(results, "ms", *contenders)
+
+
+def main(
+    source: str = "street",
+    device: str = "auto",
+    size: str = "1024x512",
+    frames: int = 22,
+    only: list[str] | None = None,
+) -> None:
+    keep_freed_memory()
+    chosen, compared_at = choose_device(device), parse_size(size)
+    pictures = [frame.rgb for frame in islice(open_source(source), 0, 3 * frames, 3)]
     print(f"{describe_device(chosen)}, torch {torch.__version__}")
-    print(tabulate(rows, ["camera", "", "median ms", "worst ms"], "github", floatfmt=".0f"))
-    print(f"the self-check takes {self_check_share(pictures, device):.1%} of a step")
+    tables = {
+        "rivals": partial(rivals, chosen, pictures, compared_at),
+        "operators": partial(operators, chosen),
+        "floors": partial(floors, chosen, pictures, compared_at),
+        "sizes": partial(sizes, chosen, pictures),
+    }
+    for name in only or tables:
+        tables[name]()
 
 
 if __name__ == "__main__":

@@ -8,6 +8,15 @@
     weights: default
     # auto, cpu, cuda or cuda:N. Only auto ever settles for a CPU.
     device: auto
+    # torch, onnx (ONNX Runtime), or auto for the faster for each network.
+    backend: auto
+
+    # Also publish optical flow. On a CPU it takes time from the forecasts while somebody subscribes to it.
+    flow: false
+    # default, or a flow checkpoint: ours or a public FlowNet's.
+    flow_weights: default
+    # Variational refinement of the optical flow.
+    refine: true
 
     # The part of the picture to look at: left, top, right and bottom, from 0 to 1.
     crop: [0.0, 0.0, 1.0, 1.0]

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from f2mf_ros.files import staged
+
+CACHE = user_cache_path("f2mf")
 
 
 def digest(*parts: str | bytes) -> str:

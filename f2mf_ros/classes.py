@@ -15,6 +15,9 @@ class Classes:
         return len(self.names)
 
 
+NO_CLASSES = Classes((), (), ())
+
+
 def _classes(colors: dict[str, tuple[int, int, int]], first_moving: str) -> Classes:
     names = tuple(colors)
     return Classes(names, tuple(colors.values()), tuple(range(names.index(first_moving), len(names))))

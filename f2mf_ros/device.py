@@ -1,5 +1,6 @@
 """Choosing the device that the networks run on."""
 
+import os
 import re
 
 import torch
@@ -18,7 +19,7 @@ def choose_device(name: str) -> torch.device:
             "no GPU or driver was found" if torch.version.cuda else f"torch {torch.__version__} is built without CUDA"
         )
         raise F2MFError(f"device {name} was asked for, but {cause}: mend that, or use device cpu or auto")
-    index = int(name.partition(":")[2] or 0)
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))  # torchrun gives each process a GPU
     if index >= torch.cuda.device_count():
         raise F2MFError(f"device {name} was asked for, but the last GPU is cuda:{torch.cuda.device_count() - 1}")
     return torch.device("cuda", index)

@@ -19,3 +19,8 @@ def staged(path: Path) -> Iterator[Path]:
         elif draft.is_dir():
             path.unlink(missing_ok=True)
         draft.replace(path)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with staged(path) as draft:
+        draft.write_bytes(data)

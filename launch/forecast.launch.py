@@ -30,21 +30,26 @@ def _value(text: str, like: Any) -> Any:
     return yaml.safe_load(text)
 
 
+def _flow_in(params_file: str) -> bool:
+    sections = yaml.safe_load(Path(params_file).read_bytes()) or {}
+    return any(section.get("ros__parameters", {}).get("flow") for section in sections.values())
+
+
 def _nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     for name in (argument.partition(":=")[0] for argument in context.argv):
-        known = [*DEFAULTS, *INCLUDED, "image", "camera_info", "namespace", "rviz", "split", "flow", "params_file"]
+        known = [*DEFAULTS, *INCLUDED, "image", "camera_info", "namespace", "rviz", "split", "params_file"]
         if name not in known and (close := get_close_matches(name, known, 1, cutoff=0.75)):
             get_logger("f2mf_ros").warning(f"{name}:= is not one of f2mf_ros's arguments; did you mean {close[0]}?")
-    if given["flow"].lower() == "true":
-        raise RuntimeError("flow:=true needs the FlowNet node, which this release does not have")
     if not Path(given["params_file"]).is_file():
         raise RuntimeError(f"params_file {given['params_file']} does not exist")
     overrides = {name: _value(given[name], like) for name, like in (DEFAULTS | INCLUDED).items() if given.get(name)}
     split = given["split"].lower() == "true"
-    executables = (
-        ["camera_node", "forecaster_node"] + ["player_node"] * ("source" in overrides) if split else ["perception_node"]
-    )
+    optional = {
+        "player_node": "source" in overrides,
+        "flownet_node": overrides.get("flow", _flow_in(given["params_file"])),
+    }
+    executables = ["camera_node", "forecaster_node", *filter(optional.get, optional)] if split else ["perception_node"]
     nodes = [
         Node(
             package="f2mf_ros",
@@ -79,9 +84,6 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("namespace", default_value="f2mf", description="Where the topics go."),
             DeclareLaunchArgument("rviz", default_value="false", choices=BOOLEAN, description="Also start RViz2."),
             DeclareLaunchArgument("split", default_value="false", choices=BOOLEAN, description="One process a node."),
-            DeclareLaunchArgument(
-                "flow", default_value="false", choices=BOOLEAN, description="Reserved for the optical flow node."
-            ),
             DeclareLaunchArgument(
                 "params_file", default_value=str(CONFIG / "params.yaml"), description="Your copy of config/params.yaml."
             ),

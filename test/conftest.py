@@ -1,8 +1,13 @@
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
+
+# Before the package is imported, so that the tests and their subprocesses leave the user's cache alone.
+CACHE = TemporaryDirectory(prefix="f2mf-test-")
+os.environ["XDG_CACHE_HOME"] = CACHE.name
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

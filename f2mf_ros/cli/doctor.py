@@ -61,7 +61,7 @@ def _weights(weights: str, device: str) -> Finding:
 
     engine = Engine(weights, device)
     text = f"{weights}: {len(engine.classes)} classes, on {engine.description}"
-    return text if engine.fast else Advice(f"{text}; the fast path failed its check: update torch and the driver")
+    return Advice(f"{text}; a faster path failed its check: update torch and the driver") if engine.demoted else text
 
 
 def _ros(needed: bool) -> Finding:

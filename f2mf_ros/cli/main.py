@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from f2mf_ros.cli import doctor, evaluate, forecast, train
+from f2mf_ros.cli import adapt, bench, doctor, evaluate, explain, export, flow, forecast, train
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.memory import keep_freed_memory
 
@@ -16,10 +16,18 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(forecast.forecast)
-app.command()(evaluate.evaluate)
+for command in (
+    forecast.forecast,
+    flow.flow,
+    evaluate.evaluate,
+    adapt.adapt,
+    explain.explain,
+    export.export,
+    bench.bench,
+    doctor.doctor,
+):
+    app.command()(command)
 app.add_typer(train.app, name="train")
-app.command()(doctor.doctor)
 
 
 def main() -> None:
@@ -31,3 +39,5 @@ def main() -> None:
         app(prog_name="f2mf")
     except (F2MFError, OSError) as error:
         sys.exit(f"f2mf: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"f2mf: this needs the Python module {error.name}, which is not installed")

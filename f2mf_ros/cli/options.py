@@ -1,5 +1,6 @@
 """Options that several subcommands share."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +8,22 @@ from typing import Annotated
 from typer import Argument, Option
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.io.decode import check_size
+from f2mf_ros.resources import SHARE
 
 Source = Annotated[str, Argument(help="A bag, a video, a folder of pictures, or `street` for the built-in drive.")]
+Sources = Annotated[
+    list[str],
+    Argument(help="Bags, videos or folders of pictures, folders of those, or `street` for the built-in drive."),
+]
+BackendName = Annotated[
+    str, Option("--backend", help="torch, onnx (ONNX Runtime), or auto for the faster for each network.")
+]
+FlowWeights = Annotated[str, Option(help="default, or a flow checkpoint: ours or a public FlowNet's.")]
+Size = Annotated[str, Option(help="The camera's size, as WIDTHxHEIGHT.")]
+Cache = Annotated[Path, Option(help="Where tokens and features are kept.", show_default="the user's cache folder")]
+Workers = Annotated[int, Option(min=0, help="Processes that prepare batches; a GPU wants several.")]
+TeacherPath = Annotated[Path, Option(help="The teacher's checkpoint.", show_default="the shipped one")]
 Weights = Annotated[str, Option(help="The name of shipped weights, or a folder made by `f2mf train`.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Horizons = Annotated[list[float] | None, Option("--horizon", help="Seconds ahead; repeat it for several.")]
@@ -23,6 +38,18 @@ Crop = Annotated[
 Mask = Annotated[Path | None, Option(help="A picture that is black where the camera sees the car itself.")]
 
 
+TEACHER = SHARE / "weights" / "teacher.safetensors"
+OUR_FOLDERS = ("metadata.yaml", "frames.csv", "export.json")  # a file that marks each kind
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """Height and width."""
+    if not (match := re.fullmatch(r"(\d{1,9})x(\d{1,9})", text.strip().lower())):
+        raise F2MFError(f"the size must look like 1280x720, not {text!r}")
+    check_size(int(match[1]), int(match[2]))
+    return int(match[2]), int(match[1])
+
+
 def check_output(out: Path, inputs: Iterable[str | Path | None], overwrite: bool) -> None:
     """Refuses an output that would destroy an input, a folder that is not ours, or, unasked, anything at all."""
     target = out.resolve()
@@ -33,5 +60,7 @@ def check_output(out: Path, inputs: Iterable[str | Path | None], overwrite: bool
         return
     if out.exists() and not overwrite:
         raise F2MFError(f"{out} exists: choose another name, or give --overwrite")
-    if out.is_dir() and not any((out / marker).exists() for marker in ("metadata.yaml", "frames.csv")):
-        raise F2MFError(f"{out} is a folder that holds neither a bag nor label images, so it is not overwritten")
+    if out.is_dir() and not any((out / marker).exists() for marker in OUR_FOLDERS):
+        raise F2MFError(
+            f"{out} is a folder that holds neither a bag nor another output of f2mf, so it is not overwritten"
+        )

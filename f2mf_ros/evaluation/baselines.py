@@ -19,14 +19,19 @@ def small_grey(rgb: np.ndarray) -> np.ndarray:
     return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
 
 
+def dis_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """DIS medium, between two grey or RGB pictures."""
+    greys = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if picture.ndim == 3 else picture for picture in (first, second))
+    return cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*greys, None)  # type: ignore[call-overload]
+
+
 def velocity(greys: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
     """Pixels a second at the last of the (stamp, picture) pairs: the mean of DIS medium over 67 and 200 ms."""
     *past, (now, present) = greys
-    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     estimates = []
     for wanted in LOOK_BACK_S:
         stamp, grey = past[int(np.argmin([abs((now - stamp) / NS_PER_S - wanted) for stamp, _ in past]))]
-        estimates.append(dis.calc(present, grey, None) * (NS_PER_S / (stamp - now)))  # type: ignore[call-overload]
+        estimates.append(dis_flow(present, grey) * (NS_PER_S / (stamp - now)))
     return np.mean(estimates, 0)
 
 

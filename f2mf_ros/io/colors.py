@@ -32,21 +32,31 @@ def flow_color(flow: np.ndarray, width: int) -> np.ndarray:
     )
 
 
-def side_by_side(rgb: np.ndarray, maps: Sequence[tuple[str, np.ndarray | None]], colors: Colors) -> np.ndarray:
-    """A grid of titled panels, each the picture under a label map, or bare for a map that is None."""
-    scale = math.sqrt(PANEL_PIXELS / (rgb.shape[0] * rgb.shape[1]))
-    height, width = (max(2, 2 * round(min(side * scale, 2048) / 2)) for side in rgb.shape[:2])
-    rgb = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
-    columns = math.ceil(math.sqrt(len(maps)))
-    sheet = np.zeros((math.ceil(len(maps) / columns) * height, columns * width, 3), np.uint8)
-    for i, (title, labels) in enumerate(maps):
+def grid(panels: Sequence[tuple[str, np.ndarray]], columns: int = 0) -> np.ndarray:
+    """Titled pictures of one size, by default about as many across as down."""
+    height, width = panels[0][1].shape[:2]
+    columns = columns or math.ceil(math.sqrt(len(panels)))
+    sheet = np.zeros((math.ceil(len(panels) / columns) * height, columns * width, 3), np.uint8)
+    for i, (title, picture) in enumerate(panels):
         top, left = i // columns * height, i % columns * width
         panel = sheet[top : top + height, left : left + width]
-        panel[:] = (
-            rgb
-            if labels is None
-            else overlay(rgb, cv2.resize(labels, (width, height), interpolation=cv2.INTER_NEAREST), colors)
-        )
+        panel[:] = picture
         for color, thickness in (((0, 0, 0), 4), ((255, 255, 255), 1)):
             cv2.putText(panel, title, (10, 26), cv2.FONT_HERSHEY_DUPLEX, 0.7, color, thickness, cv2.LINE_AA)
     return sheet
+
+
+def side_by_side(
+    rgb: np.ndarray, maps: Sequence[tuple[str, np.ndarray | None]], colors: Colors, columns: int = 0
+) -> np.ndarray:
+    """A grid of panels, each the picture under a label map, or bare for a map that is None."""
+    scale = math.sqrt(PANEL_PIXELS / (rgb.shape[0] * rgb.shape[1]))
+    size = [max(2, 2 * round(min(side * scale, 2048) / 2)) for side in rgb.shape[1::-1]]
+    rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
+
+    def panel(labels: np.ndarray | None) -> np.ndarray:
+        return (
+            rgb if labels is None else overlay(rgb, cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST), colors)
+        )
+
+    return grid([(title, panel(labels)) for title, labels in maps], columns)

@@ -153,6 +153,15 @@ def decode_message(message: Any, encoding: str = "", bit_depth: int = 16) -> np.
     )
 
 
+def check_picture(rgb: np.ndarray) -> tuple[int, int]:
+    """The height and width of a picture that a caller hands in."""
+    if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.ndim == 3 and rgb.shape[2] == 3):
+        got = f"{rgb.dtype} of shape {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
+        raise F2MFError(f"a frame must be an HxWx3 uint8 array of RGB, not {got}")
+    check_size(rgb.shape[1], rgb.shape[0])
+    return rgb.shape[0], rgb.shape[1]
+
+
 def read_picture(path: Path, bit_depth: int = 16) -> np.ndarray:
     try:
         return decode_compressed(path.read_bytes(), bit_depth=bit_depth)

@@ -77,6 +77,10 @@ class Filler:
             expired=False,
         )
 
+    def flow(self, header: Any, target_stamp: int, flow: np.ndarray) -> Any:
+        image = self.image(header, flow)
+        return self.make("f2mf_ros/msg/Flow", header=header, target_stamp=self.time(target_stamp), flow=image)
+
     def timed(self, forecast: Any, stages: Mapping[str, float], expired: bool) -> Any:
         forecast.latency, forecast.expired = float(sum(stages.values())), expired
         forecast.stage_names, forecast.stage_seconds = (

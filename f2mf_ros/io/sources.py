@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -45,8 +46,15 @@ def find_drives(sources: Iterable[str | Path]) -> list[str]:
         inside = [p for p in list_files(path) if p.suffix.lower() in VIDEO_SUFFIXES or p.is_dir() or is_bag(p)]
         if list_pictures(path) and not any(p.is_file() for p in inside):
             drives.append(str(source))
-        elif inside:
-            drives += find_drives(p for p in inside if p.is_file() or list_files(p))
-        else:
-            raise F2MFError(f"{source} holds no bags, videos or pictures")
-    return drives
+        else:  # A folder with nothing to read is left for `open_source` to explain.
+            drives += find_drives(p for p in inside if p.is_file() or list_files(p)) or [str(source)]
+    return list(dict.fromkeys(drives))
+
+
+def read_ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """The same frames, each decoded while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, frames, None)
+        while frame := coming.result():
+            coming = reader.submit(next, frames, None)
+            yield frame

@@ -14,6 +14,7 @@ import numpy as np
 from f2mf_ros.classes import CAMVID
 from f2mf_ros.io import textures
 from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.io.layers import lay, layered_flow
 
 FIRST_TRAINING_SEED = 1000  # lower seeds are left for the demo and the tests
 SECONDS = 8
@@ -117,40 +118,30 @@ class Street:
         return self._camera(time) @ self._placements(time)
 
     def render(self, time: float) -> View:
-        height, width = self.size
         canvas, shown = self._sky.copy(), np.zeros(self.size, np.uint8)
         projections = self._projections(time)
         offsets = self._placements(time) @ np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1.0]])
         offsets[:, 2] = offsets[:, 2].clip(NEAR)
         corners = self._camera(time) @ offsets
         points = corners[:, :2] / np.maximum(corners[:, 2:], 1e-3)
-        starts = np.clip(points.min(2), 0, (width, height)).astype(int).tolist()
-        ends = np.clip(points.max(2) + 1, 0, (width, height)).astype(int).tolist()
+        in_view = ((points.max(2) >= 0) & (points.min(2) < self.size[::-1])).all(1)
         depths = corners[:, 2].mean(1)
         for i in sorted(range(len(self.panels)), key=lambda i: (self.panels[i].layer, -depths[i])):
-            (left, top), (right, bottom), panel = starts[i], ends[i], self.panels[i]
-            if right <= left or bottom <= top or offsets[i, 2].max() <= NEAR or depths[i] > FAR:
+            panel = self.panels[i]
+            if not in_view[i] or offsets[i, 2].max() <= NEAR or depths[i] > FAR:
                 continue
             shrink = panel.texture[..., 0].size / np.ptp(points[i], axis=1).clip(1).prod()
             texture = panel.pyramid[int(np.clip(np.log2(shrink) / 2 + 0.5, 0, len(panel.pyramid) - 1))]
             rows, columns = texture.shape[:2]
             to_square = np.diag([1 / (columns - 1), 1 / (rows - 1), 1])
-            to_box = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1.0]]) @ projections[i] @ to_square
-            patch = cv2.warpPerspective(texture, to_box, (right - left, bottom - top))
-            solid = cv2.compare(cv2.extractChannel(patch, 3), np.full(patch.shape[:2], 200, np.uint8), cv2.CMP_GT)
-            cv2.copyTo(patch, solid, canvas[top:bottom, left:right])
-            np.copyto(shown[top:bottom, left:right], i + 1, where=solid > 0)
+            lay(canvas, shown, i + 1, texture, projections[i] @ to_square, points[i])
         rgb = cv2.GaussianBlur(cv2.cvtColor(canvas, cv2.COLOR_RGBA2RGB), (3, 3), 0.6)
         return View(rgb, self._label_of[shown], shown)
 
     def flow(self, start: float, end: float) -> np.ndarray:
         """HxWx2 pixels: where each pixel of the view at `start` is at `end`. The sky stands still."""
         moves = self._projections(end) @ np.linalg.pinv(self._projections(start))
-        moves = np.concatenate([np.eye(3)[None], moves])[self.render(start).panels]
-        ys, xs = np.indices(self.size)
-        pixels = np.stack([xs, ys, np.ones(self.size)], -1)
-        moved = np.einsum("hwij,hwj->hwi", moves, pixels)
-        return (moved[..., :2] / moved[..., 2:] - pixels[..., :2]).astype(np.float32)
+        return layered_flow(self.render(start).panels, np.concatenate([np.eye(3)[None], moves]))
 
 
 def street_seed(source: str) -> int | None:

@@ -42,6 +42,13 @@ def _shape(texture: np.ndarray, color: Color, *points: tuple[int, int]) -> None:
     cv2.fillPoly(texture, [np.array(points, np.int32)], color)
 
 
+def blotches(rng: Rng, size: tuple[int, int]) -> np.ndarray:
+    """RGB with no meaning: patches of colour with sharp edges, under grain of several sizes."""
+    patches = (_noise(rng, size, rng.choice([6, 12, 30, 80], 2).tolist()) * rng.uniform(0.5, 2) + 4).clip(0, 7)
+    palette = rng.uniform(30, 220, (8, 1)) + rng.normal(0, 25, (8, 3))
+    return _weather(rng, palette.clip(0, 255).astype(np.uint8)[patches.astype(int)], rng.uniform(0.02, 0.3))
+
+
 def sky(rng: Rng, size: tuple[int, int]) -> np.ndarray:
     haze = np.linspace(0, 1.2, size[0])[:, None] + 0.2 * _noise(rng, size, (40, 120))
     blue = np.array(_color(rng, [(120, 165, 225), (175, 195, 220)]))

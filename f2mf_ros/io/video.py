@@ -50,19 +50,20 @@ class VideoWriter:
     def __init__(self, path: Path) -> None:
         self._container = av.open(str(path.absolute()), "w", format="mp4")
         self._stream = self._container.add_stream("libx264", options={"preset": "superfast", "crf": "23", "bf": "0"})
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.codec_context.time_base = Fraction(1, self.TICKS_PER_S)
+        self._codec = self._stream.codec_context
+        self._codec.pix_fmt = "yuv420p"
+        self._codec.time_base = Fraction(1, self.TICKS_PER_S)
         self._last_stamp: int | None = None
         self._ticks = 0
 
     def write(self, rgb: np.ndarray, stamp_ns: int) -> None:
         if self._last_stamp is None:
-            self._stream.height, self._stream.width = (side + side % 2 for side in rgb.shape[:2])
+            self._codec.height, self._codec.width = (side + side % 2 for side in rgb.shape[:2])
         else:
             pause = (stamp_ns - self._last_stamp) / NS_PER_S
             self._ticks += max(1, round(self.TICKS_PER_S * (pause if 0 < pause <= self.LONGEST_PAUSE_S else 1 / 30)))
         self._last_stamp = stamp_ns
-        planes = cv2.cvtColor(cv2.resize(rgb, (self._stream.width, self._stream.height)), cv2.COLOR_RGB2YUV_I420)
+        planes = cv2.cvtColor(cv2.resize(rgb, (self._codec.width, self._codec.height)), cv2.COLOR_RGB2YUV_I420)
         frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
         frame.pts, frame.time_base = self._ticks, Fraction(1, self.TICKS_PER_S)
         self._container.mux(self._stream.encode(frame))

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 from pydantic import Field, ValidationError
@@ -12,15 +12,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from f2mf_ros.classes import Classes
+from f2mf_ros.classes import NO_CLASSES, Classes
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged
+from f2mf_ros.files import write_whole
 from f2mf_ros.models.config import Settings, first_problem
 
 FORMAT_VERSION = 1
 METADATA_KEY = "f2mf"
 
-Kind = Literal["teacher", "segmenter", "forecaster"]
+S = TypeVar("S", bound=Settings)
+Kind = Literal["teacher", "segmenter", "forecaster", "flow"]
 
 
 class Card(Settings):
@@ -29,7 +30,7 @@ class Card(Settings):
     format_version: int = FORMAT_VERSION
     kind: Kind
     architecture: dict[str, Any]  # a config of models/config.py; it includes the preprocessing
-    classes: Classes
+    classes: Classes = NO_CLASSES
     training: dict[str, Any] = Field(default_factory=dict)  # the data, the recipe, the steps and the time
     scores: dict[str, float] = Field(default_factory=dict)  # on the data that was held out
     segmenter: str | None = None  # a forecaster's: the fingerprint of the segmenter that it was trained on
@@ -48,6 +49,14 @@ class Checkpoint:
             hashed.update(name.encode() + tensor.numpy().tobytes())
         return hashed.hexdigest()[:16]
 
+    def architecture(self, schema: type[S]) -> S:
+        try:
+            return schema.model_validate(self.card.architecture)
+        except ValidationError as error:
+            raise F2MFError(
+                f"{self.path} has an unknown architecture ({first_problem(error)}): update f2mf_ros"
+            ) from error
+
     def fill(self, model: nn.Module) -> None:
         try:
             model.load_state_dict(self.tensors)
@@ -61,8 +70,7 @@ def save_checkpoint(path: Path, model: nn.Module, card: Card) -> None:
     for name, tensor in model.state_dict().items():
         fits = tensor.is_floating_point() and bool(tensor.abs().max() < torch.finfo(torch.float16).max)
         tensors[name] = (tensor.half() if fits else tensor).cpu().contiguous()
-    with staged(path) as draft:
-        draft.write_bytes(save(tensors, {METADATA_KEY: card.model_dump_json()}))
+    write_whole(path, save(tensors, {METADATA_KEY: card.model_dump_json()}))
 
 
 def load_checkpoint(path: Path, kind: Kind) -> Checkpoint:

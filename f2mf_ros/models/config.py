@@ -1,5 +1,6 @@
 """The architectures' settings, as recipes give them and checkpoints record them."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
@@ -55,6 +56,10 @@ class ForecasterConfig(Settings):
     warp: Literal["backward", "forward"] = "backward"
     detail_width: int = Field(0, ge=0)  # 0 switches the detail path off
 
+    def covers(self, horizons: Sequence[float]) -> bool:
+        """Whether one network forecasts them all."""
+        return self.time_input and self.horizons[0] <= min(horizons) and max(horizons) <= self.horizons[-1]
+
     @model_validator(mode="after")
     def _consistent(self) -> "ForecasterConfig":
         if not (self.f2f or self.f2m):
@@ -70,3 +75,14 @@ class ForecasterConfig(Settings):
         if self.window % 2 == 0:
             raise ValueError("window must be odd")
         return self
+
+
+class FlowConfig(Settings):
+    network: Literal["pyramid", "simple", "correlation"] = "pyramid"  # ours, FlowNetS or FlowNetC
+    width: PositiveFloat = 1.0  # multiplies every layer's channels
+    pixels: PositiveInt = 1024 * 512  # a larger picture is shrunk to this area
+    # The rest is for FlowNetS and FlowNetC.
+    batch_norm: bool = False
+    normalise: bool = False  # correlate features of unit length
+    mean: tuple[float, float, float] | None = None  # subtracted from RGB in 0..1; by default the pair's own
+    flow_scale: PositiveFloat = 20.0  # pixels for one unit of the layers' output

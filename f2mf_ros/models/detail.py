@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from f2mf_ros.models.swiftnet import conv_block
-from f2mf_ros.ops.motion import blur, measure_motion
-from f2mf_ros.ops.sampling import cell_positions, resize_flow, upsample
+from f2mf_ros.ops.motion import blur
+from f2mf_ros.ops.sampling import cell_positions, join, resize_flow, upsample
 from f2mf_ros.ops.warp import splat, warp_backward
 
 TYPICAL_HORIZON = 0.3  # seconds; it scales velocities to the size that the layers like
@@ -46,10 +46,6 @@ def planes(values: Tensor, like: Tensor) -> Tensor:
 
 def squash(motion: Tensor) -> Tensor:
     return motion.sign() * motion.abs().log1p()
-
-
-def _join(*maps: Tensor) -> Tensor:
-    return torch.cat([part.permute(0, 2, 3, 1) for part in maps], 3).permute(0, 3, 1, 2)  # channels-last
 
 
 def _zero_conv(in_channels: int, out_channels: int) -> nn.Conv2d:
@@ -86,9 +82,8 @@ class Observer(nn.Module):
         self.body = nn.Sequential(Hourglass(7 * (frames - 1) + classes + 2, width, (1, 2)), conv_block(width, width))
         self.trust = _zero_conv(width, 2 * (frames - 1))
 
-    def forward(self, grey: Tensor, logits: Tensor, ages: Tensor) -> Scene:
-        """BxTx1x(H/2)x(W/2) pictures, BxTxKx(H/4)x(W/4) logits and BxT seconds, oldest first."""
-        steps = measure_motion(grey[:, :, 0])
+    def forward(self, grey: Tensor, logits: Tensor, ages: Tensor, steps: Tensor) -> Scene:
+        """BxTx1x(H/2)x(W/2) pictures, BxTxKx(H/4)x(W/4) logits, BxT seconds and their motion, oldest first."""
         present, pictures = logits[:, -1].float(), F.avg_pool2d(grey[:, :, 0].float(), 2)
         back = torch.zeros_like(steps[:, 0])
         measured, aligned, mismatches = [], [], []
@@ -105,7 +100,7 @@ class Observer(nn.Module):
         overall = velocities.mean((2, 3), keepdim=True).expand_as(velocities)  # mostly the camera's turning and shaking
         positions = cell_positions(back)
         hidden = self.body(
-            _join(
+            join(
                 squash(velocities * TYPICAL_HORIZON),
                 squash(overall * TYPICAL_HORIZON),
                 squash(50 * F.avg_pool2d(torch.cat(mismatches, 1).abs(), 2)),
@@ -141,7 +136,7 @@ class Mover(nn.Module):
         straight = scene.velocity * seconds
         # In a steady field, such as the road under a moving car, a cell takes on the speed of the places it passes.
         bend = warp_backward(straight, straight.detach() / 2, "border") - straight
-        clues = _join(scene.hidden, squash(straight), squash(bend), planes(horizon[:, None] / TYPICAL_HORIZON, bend))
+        clues = join(scene.hidden, squash(straight), squash(bend), planes(horizon[:, None] / TYPICAL_HORIZON, bend))
         hidden = self.body(clues, self.context(context))
         speed = straight.detach().abs().sum(1, keepdim=True).expand_as(straight)
         terms = torch.cat([scene.velocities * seconds[..., None], bend[:, None], speed[:, None] / 2], 1)
@@ -171,7 +166,7 @@ class Painter(nn.Module):
         )  # zero out of view
         distance = flow.detach().abs().sum(1, keepdim=True)
         time = planes(horizon[:, None] / TYPICAL_HORIZON, flow)
-        clues = _join(
+        clues = join(
             coarse, imagined, notes, landed[:, 3:].detach().log1p(), squash(flow.detach()), squash(distance), time
         )
         scores, doubt, bias = self.head(self.body(clues)).float().contiguous().split([3, 2, logits.shape[1]], 1)

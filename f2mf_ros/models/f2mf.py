@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from f2mf_ros.models.config import ForecasterConfig
-from f2mf_ros.ops.correlation import correlate
+from f2mf_ros.ops.correlation import correlate, unit_length
 from f2mf_ros.ops.deform import DeformConv2d
 from f2mf_ros.ops.warp import warp_backward, warp_forward
 
@@ -30,7 +29,7 @@ class Correlation(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         batch, frames = features.shape[:2]
-        metric = F.normalize(self.embed(features.flatten(0, 1)), dim=1).unflatten(0, (batch, frames))
+        metric = unit_length(self.embed(features.flatten(0, 1))).unflatten(0, (batch, frames))
         maps = correlate(metric[:, 1:].flatten(0, 1), metric[:, :-1].flatten(0, 1), self.window)
         return maps.unflatten(0, (batch, frames - 1)).flatten(1, 2)
 

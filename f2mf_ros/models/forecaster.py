@@ -12,6 +12,7 @@ from f2mf_ros.models.config import ForecasterConfig
 from f2mf_ros.models.detail import TYPICAL_HORIZON, Mover, Observer, Painter, Scene, planes, squash
 from f2mf_ros.models.f2mf import F2MF, Correlation, FeatureForecast
 from f2mf_ros.models.swiftnet import Encoded
+from f2mf_ros.ops.motion import measure_motion
 
 TOLERANCE_S = 5e-4
 
@@ -67,9 +68,18 @@ class Forecaster(nn.Module):
         return tuple(slots)
 
     def forward(
-        self, history: Encoded, ages: Tensor, horizons: Tensor, slots: Sequence[int], decode: Callable[[Tensor], Tensor]
+        self,
+        history: Encoded,
+        ages: Tensor,
+        horizons: Tensor,
+        slots: Sequence[int],
+        decode: Callable[[Tensor], Tensor],
+        steps: Tensor | None = None,
     ) -> Future:
-        """`history` is BxT..., `ages` BxT and `horizons` BxN seconds. `slots` comes from `networks_for`."""
+        """`history` is BxT..., `ages` BxT and `horizons` BxN seconds. `slots` comes from `networks_for`.
+
+        `steps` is `measure_motion` of the history, from a caller that has it already.
+        """
         count, horizon = horizons.shape[1], horizons.flatten()
 
         def per_horizon(x: Tensor) -> Tensor:
@@ -79,11 +89,10 @@ class Forecaster(nn.Module):
         clues = features.flatten(1, 2)
         if self.correlation:
             clues = torch.cat([clues, self.correlation(features)], 1)
-        scene = (
-            Scene(*map(per_horizon, self.observer(history.grey, history.logits, ages)))
-            if self.config.detail_width
-            else None
-        )
+        scene = None
+        if self.config.detail_width:
+            steps = measure_motion(history.grey[:, :, 0]) if steps is None else steps
+            scene = Scene(*map(per_horizon, self.observer(history.grey, history.logits, ages, steps)))
 
         if self.config.time_input:
             forecast = self._timed(per_horizon(features), per_horizon(clues), per_horizon(ages), horizon, scene)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.config import SegmenterConfig
-from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.ops.sampling import pool, upsample
 
 STRIDES = (4, 8, 16, 32)
 
@@ -45,9 +45,9 @@ class PyramidPooling(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.reduce(x)
-        height, width = x.shape[-2:]
+        height, width = map(int, x.shape[-2:])
         context = [
-            upsample(level(F.adaptive_avg_pool2d(x, (rows, max(1, round(rows * width / height))))), (height, width))
+            upsample(level(pool(x, (rows, max(1, round(rows * width / height))))), (height, width))
             for rows, level in zip(self.GRIDS, self.levels, strict=True)
         ]
         return self.fuse(torch.cat([x, *context], 1))

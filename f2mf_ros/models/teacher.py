@@ -5,8 +5,10 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 
+from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.config import TeacherConfig
 from f2mf_ros.models.sizing import IMAGENET_MEAN, IMAGENET_STD, resize_picture, working_size
 
@@ -17,9 +19,18 @@ class TokenEncoder:
     def __init__(self, config: TeacherConfig, device: torch.device) -> None:
         self.config, self.device = config, device
 
+    def installed(self) -> bool:
+        cached = try_to_load_from_cache(f"timm/{self.config.backbone}", "model.safetensors")
+        return isinstance(cached, str) or not self.config.pretrained
+
     @cached_property
     def _network(self) -> Any:
-        network = timm.create_model(self.config.backbone, self.config.pretrained, dynamic_img_size=True)
+        try:
+            network = timm.create_model(self.config.backbone, self.config.pretrained, dynamic_img_size=True)
+        except (RuntimeError, OSError) as error:
+            raise F2MFError(
+                f"the teacher needs timm/{self.config.backbone} from huggingface.co, once, and cannot get it: {error}"
+            ) from error
         return network.eval().to(self.device)
 
     @torch.no_grad()

@@ -2,19 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import ValidationError
 
 from f2mf_ros.classes import Classes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.checkpoint import Checkpoint, load_checkpoint
-from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig, Settings, first_problem
+from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig
 from f2mf_ros.models.forecaster import Forecaster
 from f2mf_ros.models.swiftnet import SwiftNet
 from f2mf_ros.resources import SHARE
-
-S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -23,6 +18,7 @@ class Weights:
     forecaster: Forecaster
     classes: Classes
     fingerprint: str  # the segmenter's
+    forecaster_fingerprint: str
 
 
 def find_weights(name: str | Path) -> Path:
@@ -40,18 +36,9 @@ def find_weights(name: str | Path) -> Path:
     return path.parent if path.is_file() else path
 
 
-def _architecture(schema: type[S], checkpoint: Checkpoint) -> S:
-    try:
-        return schema.model_validate(checkpoint.card.architecture)
-    except ValidationError as error:
-        raise F2MFError(
-            f"{checkpoint.path} has an unknown architecture ({first_problem(error)}): update f2mf_ros"
-        ) from error
-
-
 def load_segmenter(folder: Path) -> tuple[SwiftNet, Checkpoint]:
     checkpoint = load_checkpoint(folder / "segmenter.safetensors", "segmenter")
-    segmenter = SwiftNet(_architecture(SegmenterConfig, checkpoint), len(checkpoint.card.classes))
+    segmenter = SwiftNet(checkpoint.architecture(SegmenterConfig), len(checkpoint.card.classes))
     checkpoint.fill(segmenter)
     return segmenter.eval().requires_grad_(False), checkpoint
 
@@ -66,6 +53,6 @@ def load_weights(name: str | Path = "default") -> Weights:
             "put the pair back together, or run `f2mf train forecaster` on this segmenter"
         )
     classes = first.card.classes
-    forecaster = Forecaster(_architecture(ForecasterConfig, second), segmenter.config.feature_width, len(classes))
+    forecaster = Forecaster(second.architecture(ForecasterConfig), segmenter.config.feature_width, len(classes))
     second.fill(forecaster)
-    return Weights(segmenter, forecaster.eval().requires_grad_(False), classes, fingerprint)
+    return Weights(segmenter, forecaster.eval().requires_grad_(False), classes, fingerprint, second.fingerprint)

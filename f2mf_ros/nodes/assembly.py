@@ -40,13 +40,15 @@ def _camera_options(entries: list[str], namespace: str) -> list[dict[str, Any]]:
 
 
 def perception() -> Nodes:
-    """A camera node and a forecaster node for each camera, and a player if `source` is set."""
+    """Each camera's camera, forecaster and, with `flow`, FlowNet node; and a player if `source` is set."""
     from f2mf_ros.nodes.camera import CameraNode
+    from f2mf_ros.nodes.flownet import FlowNode
     from f2mf_ros.nodes.forecaster import ForecasterNode
     from f2mf_ros.nodes.worker import Devices
 
     reader = Node("perception", start_parameter_services=False, enable_rosout=False)
-    cameras = _camera_options(list(filter(None, declare(reader, ProcessParameters).cameras)), reader.get_namespace())
+    settings = declare(reader, ProcessParameters)
+    cameras = _camera_options(list(filter(None, settings.cameras)), reader.get_namespace())
     plays = "source" in given_values(reader)
     reader.destroy_node()
     if plays and cameras:
@@ -55,8 +57,9 @@ def perception() -> Nodes:
     nodes: Nodes = []
     for options in cameras or [{}]:
         forecaster = ForecasterNode(devices, split=False, **options)
-        camera = CameraNode(devices, forecaster.take_over, listens=not plays, **options)
-        nodes += [forecaster, camera]
+        flow = FlowNode(devices, listens=False, **options) if settings.flow else None
+        camera = CameraNode(devices, forecaster.take_over, not plays, flow.on_frame if flow else None, **options)
+        nodes += filter(None, [forecaster, flow, camera])
     if plays:  # first, so that a bad source is reported before the weights load
         nodes.insert(0, PlayerNode(camera.on_frame, lambda: camera.active))
     return nodes
@@ -76,10 +79,18 @@ def forecaster() -> Nodes:
     return [ForecasterNode(Devices(), split=True)]
 
 
+def flownet() -> Nodes:
+    from f2mf_ros.nodes.flownet import FlowNode
+    from f2mf_ros.nodes.worker import Devices
+
+    return [FlowNode(Devices())]
+
+
 # The player alone needs no torch, which is why the others import their nodes late.
 EXECUTABLES: dict[str, Callable[[], Nodes]] = {
     "perception_node": perception,
     "camera_node": camera,
     "forecaster_node": forecaster,
+    "flownet_node": flownet,
     "player_node": lambda: [PlayerNode()],
 }

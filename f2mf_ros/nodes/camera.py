@@ -16,13 +16,13 @@ from f2mf_ros.nodes.map_info import MapInfo
 from f2mf_ros.nodes.outputs import FILL, ImageOutputs, Output
 from f2mf_ros.nodes.parameters import CameraParameters
 from f2mf_ros.nodes.worker import Devices
+from f2mf_ros.nodes.working import DISCOVERY_S
 from f2mf_ros.runtime.images import PRESENT_IMAGES
 from f2mf_ros.runtime.region import check_crop
 from f2mf_ros.runtime.stages import observe
 
 CLOCK_TOLERANCE_S = 1.0
 LATE_S = 0.5
-DISCOVERY_S = 1.5  # DDS takes this long to find what is there
 
 
 class CameraNode(InferenceNode[CameraParameters]):
@@ -31,11 +31,15 @@ class CameraNode(InferenceNode[CameraParameters]):
         devices: Devices,
         hand_over: Callable[[Handover], None] | None = None,
         listens: bool = True,
+        share: Callable[[Frame], None] | None = None,
         **options: Any,
     ) -> None:
-        """`hand_over` is a forecaster in this process. A node that a player feeds directly does not listen."""
+        """`hand_over` and `share` are a forecaster and a FlowNet node in this process.
+
+        A node that a player feeds directly does not listen.
+        """
         super().__init__("camera", CameraParameters, devices, **options)
-        self._hand_over, self._listens = hand_over, listens
+        self._hand_over, self._listens, self._share = hand_over, listens, share
 
     def open(self) -> None:
         self._crop = check_crop(self.settings.crop)
@@ -96,6 +100,8 @@ class CameraNode(InferenceNode[CameraParameters]):
         handover = Handover(seen, frame.rgb, watch)
         if self._hand_over:  # The forecasts go first: they have a lead to lose.
             self._hand_over(handover)
+        if self._share:
+            self._share(frame)
         header = FILL.header(frame.stamp_ns, frame.frame_id)
         with self.outputs_lock:
             if not self.active:

@@ -70,8 +70,7 @@ class ImageInput:
             for topic, kinds in node.get_topic_names_and_types()
             if TYPES.keys() & set(kinds)
             and node.count_publishers(topic)
-            and "/present/" not in topic
-            and "/forecast/" not in topic
+            and not any(ours in topic for ours in ("/present/", "/forecast/", "/optical_flow/"))
         ]
         return f"nobody publishes images on {self.topic}; " + (
             f"the image topics are: {', '.join(sorted(others))}" if others else "there are no image topics"

@@ -19,26 +19,40 @@ class DecodingParameters(NodeParameters):
     bit_depth: int = Field(16, ge=8, le=16, description="How many bits of a 16-bit picture are in use.")
 
 
-class InferenceParameters(DecodingParameters):
-    weights: str = Field("default", description="The name of shipped weights, or a folder made by `f2mf train`.")
+class DeviceParameters(DecodingParameters):
     device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`.")
+    backend: Literal["auto", "torch", "onnx"] = Field(
+        "auto", description="What runs the networks: `torch`, `onnx` (ONNX Runtime), or `auto` for the faster for each."
+    )
+
+
+class StampParameters(Parameters):
+    stamps: Literal["header", "arrival"] = Field(
+        "header", description="`arrival` stamps frames as they arrive, for a camera with no usable clock."
+    )
+
+
+class InferenceParameters(DeviceParameters):
+    weights: str = Field("default", description="The name of shipped weights, or a folder made by `f2mf train`.")
     mask: str = Field(
         "", description="A picture that is black where the camera sees the car itself. Those pixels are 255."
     )
     confidence_threshold: float = Field(0.0, ge=0, le=1, description="Pixels of a lower confidence are 255.")
 
 
-class CameraParameters(InferenceParameters):
+class CameraParameters(StampParameters, InferenceParameters):
     crop: list[float] = Field(
         [0.0, 0.0, 1.0, 1.0], description="The part to look at: left, top, right, bottom, from 0 to 1. The rest is 255."
-    )
-    stamps: Literal["header", "arrival"] = Field(
-        "header", description="`arrival` stamps frames as they arrive, for a camera with no usable clock."
     )
 
 
 class ForecasterParameters(InferenceParameters):
     horizons: list[float] = Field([0.18, 0.54], description="Seconds ahead. Each has its own topics.")
+
+
+class FlowParameters(StampParameters, DeviceParameters):
+    flow_weights: str = Field("default", description="`default`, or a flow checkpoint: ours or a public FlowNet's.")
+    refine: bool = Field(True, description="Variational refinement of the optical flow, which runs on the CPU.")
 
 
 class PlayerParameters(DecodingParameters):
@@ -61,6 +75,7 @@ class PlayerParameters(DecodingParameters):
 
 
 class ProcessParameters(Parameters):
+    flow: bool = Field(False, description="Also run a FlowNet node for each camera.")
     cameras: list[str] = Field(
         [""],
         description="Several cameras, each as `NAME=TOPIC` or `NAME=TOPIC@DEVICE`. Each gets the namespace `NAME`.",
@@ -70,11 +85,12 @@ class ProcessParameters(Parameters):
 OWNERS: dict[str, type[Parameters]] = {
     "camera": CameraParameters,
     "forecaster": ForecasterParameters,
+    "flownet": FlowParameters,
     "player": PlayerParameters,
     "perception": ProcessParameters,
 }
 FIELDS = {name: field for owner in OWNERS.values() for name, field in owner.model_fields.items()}
-LIVE = ("horizons", "confidence_threshold")  # these can be changed while a node runs
+LIVE = ("horizons", "confidence_threshold", "refine")  # these can be changed while a node runs
 
 
 def limits(name: str) -> tuple[Any, Any] | None:

@@ -2,12 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from f2mf_ros.device import choose_device
-from f2mf_ros.models.weights import find_weights
-from f2mf_ros.runtime.engine import Engine
+
+T = TypeVar("T")
 
 
 class Worker:
@@ -26,6 +28,11 @@ class Worker:
             self._waiting[owner] = job
             self._changed.notify()
         return replaced
+
+    def holds_up_others(self, owner: Hashable) -> bool:
+        """Whether another owner's job is waiting."""
+        with self._changed:
+            return bool(self._waiting.keys() - {owner})
 
     @property
     def busy_for(self) -> float:
@@ -49,15 +56,16 @@ class Devices:
 
     def __init__(self) -> None:
         self._workers: dict[str, Worker] = {}
-        self._engines: WeakValueDictionary[Hashable, Engine] = WeakValueDictionary()
+        self._loaded: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
-    def open(self, weights: str, device: str) -> tuple[Engine, Worker]:
+    def worker(self, device: str) -> Worker:
         chosen = str(choose_device(device))
-        # A node that is configured again after the files changed must get the new ones.
-        files = frozenset(
-            (path.resolve(), path.stat().st_mtime_ns) for path in find_weights(weights).glob("*.safetensors")
-        )
-        engine = self._engines[files, chosen] = self._engines.get((files, chosen)) or Engine(weights, device)
         if chosen not in self._workers:
             self._workers[chosen] = Worker()
-        return engine, self._workers[chosen]
+        return self._workers[chosen]
+
+    def shared(self, files: Iterable[Path], device: str, backend: str, load: Callable[[], T]) -> T:
+        """One copy of what `load` makes of these files. A node that is configured after they changed gets a new one."""
+        key = (frozenset((path.resolve(), path.stat().st_mtime_ns) for path in files), choose_device(device), backend)
+        loaded = self._loaded[key] = self._loaded.get(key) or load()
+        return loaded

@@ -1,7 +1,7 @@
 """The means of the fast path: folded batch norm, half precision, pinned transfers and CUDA graphs."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 M = TypeVar("M", bound=nn.Module)
-Stage = Callable[..., tuple[Tensor, ...]]
+Stage = Callable[..., Sequence[Tensor]]
 
 
 def optimise(model: M, half: bool) -> M:
@@ -55,9 +55,9 @@ class Graphed:
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]] = {}
+        self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]] = {}
 
-    def _capture(self, inputs: tuple[Tensor, ...]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]:
+    def _capture(self, inputs: Sequence[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]:
         static = [tensor.clone() for tensor in inputs]
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
@@ -70,7 +70,7 @@ class Graphed:
             outputs = self._stage(*static)
         return graph, static, outputs
 
-    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         shapes = tuple(tensor.shape for tensor in inputs)
         with torch.cuda.device(inputs[0].device):
             captured = self._graphs.pop(shapes) if shapes in self._graphs else self._capture(inputs)

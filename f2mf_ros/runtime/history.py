@@ -98,3 +98,22 @@ class History(Generic[T]):
         """The frames to forecast from, oldest first; None while the history fills."""
         chosen = choose([(self.entries[-1][0] - stamp) / NS_PER_S for stamp, _ in self.entries], self.wanted_ages)
         return None if chosen is None else [self.entries[i] for i in chosen]
+
+
+class Pairing(Generic[T]):
+    """Gives each frame the one before it, but never across a gap, a loop or a change of camera."""
+
+    def __init__(self) -> None:
+        self._history: History[None] = History((0.0,))
+        self._last: tuple[int, T] | None = None
+
+    @property
+    def frozen(self) -> bool:
+        return self._history.frozen
+
+    def push(self, stamp: int, item: T, camera: Hashable = None) -> tuple[int, T] | None:
+        verdict = self._history.push(stamp, None, camera)
+        if verdict is Verdict.LATE:
+            return None
+        earlier, self._last = self._last, (stamp, item)
+        return None if verdict.reset else earlier

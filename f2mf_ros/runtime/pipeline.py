@@ -11,6 +11,7 @@ import numpy as np
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.frame import Frame
+from f2mf_ros.runtime.backends import PLAIN
 from f2mf_ros.runtime.engine import Engine
 from f2mf_ros.runtime.region import WHOLE, Mask, check_crop
 from f2mf_ros.runtime.results import Forecast, SemanticMap
@@ -39,7 +40,7 @@ class Result:
 
 
 class Pipeline:
-    """One camera's forecaster. docs/python.md describes the arguments."""
+    """One camera's forecaster. docs/offline.md describes the arguments."""
 
     def __init__(
         self,
@@ -50,10 +51,11 @@ class Pipeline:
         crop: Sequence[float] = WHOLE,
         mask: str | Path | None = None,
         confidence_threshold: float = 0.0,
+        backend: str = "auto",
         fast: bool = True,
     ) -> None:
         self._crop, self._mask, self._threshold = check_crop(crop), Mask(mask), check_threshold(confidence_threshold)
-        self.engine = Engine(weights, device, fast)
+        self.engine = Engine(weights, device, backend if fast else PLAIN)
         self._predictor = Predictor(self.engine, horizons)
         self.horizons = self._predictor.horizons
         self.classes = self.engine.classes.names

@@ -39,6 +39,14 @@ def random_crop(
     )
 
 
+def paste(
+    rgb: np.ndarray, labels: np.ndarray, other: np.ndarray, where: np.ndarray, label: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Lays part of another picture over this one, so that a class is learnt by its looks and not by its street."""
+    cover = cv2.GaussianBlur(where.astype(np.float32), (3, 3), 0.5)
+    return cv2.blendLinear(other, rgb, cover, 1 - cover), np.where(where, np.uint8(label), labels)
+
+
 def other_camera(rng: Rng, rgb: np.ndarray) -> np.ndarray:
     """Another exposure and white balance, and now and then night, glare, blur, grey, noise or hard JPEG."""
     night = rng.random() < 0.12

@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from tqdm import tqdm
 
+from f2mf_ros.cache import digest
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.files import staged
 from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
@@ -21,7 +21,7 @@ from f2mf_ros.models.swiftnet import Encoded
 from f2mf_ros.ops.motion import measure_motion
 from f2mf_ros.runtime.engine import Encoder
 from f2mf_ros.runtime.history import History, Verdict
-from f2mf_ros.training.cache import digest
+from f2mf_ros.team import share_out
 from f2mf_ros.training.recipes import ForecasterRecipe
 
 LAYOUT_VERSION = "1"
@@ -54,7 +54,7 @@ def kept_fields(recipe: ForecasterRecipe) -> tuple[str, ...]:
     return Encoded._fields if recipe.model.detail_width else ("features",)
 
 
-def _unbroken(frames: Iterable[Frame], max_rate: float) -> Iterator[tuple[bool, Frame]]:
+def unbroken(frames: Iterable[Frame], max_rate: float) -> Iterator[tuple[bool, Frame]]:
     """The frames to keep, each with whether it starts a new clip."""
     history: History[None] = History((0.0,))
     last = None
@@ -105,7 +105,7 @@ class ClipCache:
             stamps.clear()
             frames.clear()
 
-        for starts_anew, frame in _unbroken(open_source(drive, self._options), self._max_rate):
+        for starts_anew, frame in unbroken(open_source(drive, self._options), self._max_rate):
             if starts_anew or len(frames) == MOST_FRAMES:
                 flush()
             stamps.append(frame.stamp_ns)
@@ -129,10 +129,11 @@ def gather_clips(
         raise F2MFError(f"{min(both)} is given both to train and to validate on")
     need = 1.3 * (recipe.model.history[0] + recipe.model.horizons[-1])
     trained: list[Clip] = []
-    held_out = [clip for drive in val for clip in cache.clips(drive)]
+    held_out = [clip for clips in share_out(cache.clips, val) for clip in clips]
     short = count()
-    for drive in tqdm(drives, "features", unit="drive", disable=None):
-        for twins in zip(*(cache.clips(drive, mirror) for mirror in (False, True)[: 1 + recipe.mirror]), strict=True):
+    mirrors = (False, True)[: 1 + recipe.mirror]
+    for versions in share_out(lambda drive: [cache.clips(drive, mirror) for mirror in mirrors], drives, "features"):
+        for twins in zip(*versions, strict=True):
             times = twins[0].times
             if not val and times[-1] >= 2 * need:
                 cut = int(np.searchsorted(times, times[-1] - max(need, 0.1 * times[-1])))
@@ -143,7 +144,9 @@ def gather_clips(
             else:
                 trained += twins
     seconds = sum(clip.times[-1] for clip in trained) / (1 + recipe.mirror)
-    for i in range(recipe.streets):
-        trained += cache.clips(f"street:{FIRST_TRAINING_SEED + i}", mirror=i % 2 == 1)
+    for clips in share_out(
+        lambda i: cache.clips(f"street:{FIRST_TRAINING_SEED + i}", i % 2 == 1), range(recipe.streets)
+    ):
+        trained += clips
     words = [f"{seconds:.0f} s of unlabelled drives: {', '.join(Path(drive).name for drive in drives)}"]
     return trained, held_out, words + [f"{recipe.streets} synthetic streets"] * bool(recipe.streets)

@@ -3,13 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.utils.data import default_collate
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.metrics import Confusion
@@ -22,7 +22,8 @@ from f2mf_ros.runtime.history import choose
 from f2mf_ros.runtime.pipeline import HORIZONS
 from f2mf_ros.training.clips import Clip, kept_fields
 from f2mf_ros.training.labels import overlap_loss
-from f2mf_ros.training.loop import Batch, Task
+from f2mf_ros.training.loop import Batch, Sampler, Task
+from f2mf_ros.training.parallel import mean
 from f2mf_ros.training.recipes import ForecasterRecipe
 
 Rng = np.random.Generator
@@ -76,8 +77,10 @@ class ForecasterTask(Task):
                 clip.tensor("features", np.linspace(0, len(clip.times) - 1, 8, dtype=int).tolist())
                 for clip in self.clips
             ]
-            std, mean = torch.std_mean(torch.cat([part.transpose(0, 1).flatten(1).float() for part in features], 1), 1)
-            self.model.mean.copy_(mean.view(-1, 1, 1))
+            std, centre = torch.std_mean(
+                torch.cat([part.transpose(0, 1).flatten(1).float() for part in features], 1), 1
+            )
+            self.model.mean.copy_(centre.view(-1, 1, 1))
             self.model.std.copy_(std.clamp_min(1e-3).view(-1, 1, 1))
         self.card = Card(
             kind="forecaster",
@@ -138,39 +141,41 @@ class ForecasterTask(Task):
             ]
         return self._moment(rng, clip, horizons, vary=True)
 
-    def batch(self, rng: Rng) -> Batch:
-        """Of one working size, so that it stacks."""
+    def sampler(self, rng: Rng, done: float) -> Sampler:
+        """Of one working size, so that the batch stacks."""
         shape = self.clips[rng.choice(len(self.clips), p=self.odds)].shape
-        return default_collate([self.sample(rng, self.by_shape[shape]) for _ in range(self.recipe.batch)])
+        return partial(self.sample, among=self.by_shape[shape])
 
     def set_training(self, done: float) -> None:
         """A few frames give noisy statistics, above all of the inputs that are one number a frame."""
         self.model.train(done < self.recipe.settle_norms)
 
-    def _forecast(self, batch: Batch) -> Future:
+    def forecast(self, batch: Batch) -> Future:
         history = Encoded(*(batch.get(name, torch.empty(0)).float() for name in Encoded._fields))
         slots = self.model.networks_for(self.checked_horizons)
         return self.model(history, batch["ages"], batch["horizons"], slots, self.decoder.to(history.features.device))
 
     def loss(self, batch: Batch) -> Tensor:
-        future = self._forecast(batch)
+        future = self.forecast(batch)
         features = self.model.normalise(batch["future_features"].flatten(0, 1).float())
-        loss = torch.stack([F.mse_loss(forecast.float(), features) for forecast in future.features]).sum()
+        loss = torch.stack([mean((forecast.float() - features).square()) for forecast in future.features]).sum()
         if future.advance is None:
             return loss
 
         target = batch["future_logits"].flatten(0, 1).float().softmax(1)
         sharp = (target * target).square()
         sharp = sharp / sharp.sum(1, keepdim=True)
-        labels = -(sharp * future.logits).sum(1).mean() + overlap_loss(future.logits.exp(), sharp)
+        labels = -mean((sharp * future.logits).sum(1)) + overlap_loss(future.logits.exp(), sharp)
         flow, seen = batch["advance"].flatten(0, 1).split([2, 1], 1)
         # Motion matters most near the borders between classes. The log forgives the measured flow's outliers.
         around = blur(F.avg_pool2d(batch["logits"][:, -1].float(), 2).softmax(1), 5)
         border = 1 - around.square().sum(1, keepdim=True)
         seen = seen * (0.3 + 4 * border).repeat_interleave(batch["horizons"].shape[1], 0)
-        motion = (((future.advance - flow).square().sum(1, keepdim=True) + 0.01).sqrt().log1p() * seen).mean()
+        motion = mean(((future.advance - flow).square().sum(1, keepdim=True) + 0.01).sqrt().log1p() * seen)
         right = target.gather(1, future.logits.detach().max(1, keepdim=True).indices)
-        calibration = F.binary_cross_entropy_with_logits(future.confidence.float().logit(1e-5), right)
+        calibration = mean(
+            F.binary_cross_entropy_with_logits(future.confidence.float().logit(1e-5), right, reduction="none")
+        )
         return self.recipe.feature_loss * loss + labels + self.recipe.flow_loss * motion + calibration
 
     def validate(self, device: torch.device) -> dict[str, float]:
@@ -180,7 +185,7 @@ class ForecasterTask(Task):
         for i in range(self.recipe.validation_samples):
             moment = self._moment(rng, self.held_out[i % len(self.held_out)], self.checked_horizons, vary=False)
             moment = {name: tensor.to(device) for name, tensor in moment.items()}
-            forecast_logits = self._forecast({name: tensor[None] for name, tensor in moment.items()}).logits
+            forecast_logits = self.forecast({name: tensor[None] for name, tensor in moment.items()}).logits
             if self.recipe.model.detail_width:
                 real = torch.cat([moment["logits"][-1:], moment["future_logits"]]).float()
             else:

@@ -1,17 +1,19 @@
 """What the teacher's and the segmenter's training share: the held-out frames and the loss on labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from f2mf_ros.classes import UNLABELLED
+from f2mf_ros.classes import UNLABELLED, Classes
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.io.labelled import LabelledSet
 from f2mf_ros.metrics import Confusion
 from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.training.parallel import total
+
+Example = tuple[np.ndarray, np.ndarray]  # a picture and its labels
 
 RUN = 4  # Neighbouring frames look alike, so they are held out in runs.
 
@@ -28,9 +30,10 @@ def hold_out(count: int, share: float) -> tuple[list[int], list[int]]:
 
 def overlap_loss(probabilities: Tensor, target: Tensor) -> Tensor:
     """One minus the batch's soft IoU, averaged over classes. Unlike cross-entropy it cares for small ones."""
-    both = (probabilities * target).sum((0, 2, 3))
-    wanted = target.sum((0, 2, 3))
-    either = probabilities.sum((0, 2, 3)) + wanted - both
+    both, wanted, given = total(
+        torch.stack([x.sum((0, 2, 3)) for x in (probabilities * target, target, probabilities)])
+    )
+    either = given + wanted - both
     weight = wanted / (wanted + 8)  # A class with a few pixels has a noisy IoU.
     return 1 - (weight * both / (either + 1)).sum() / weight.sum().clamp_min(1e-6)
 
@@ -45,7 +48,7 @@ def label_shares(labels: Tensor, classes: int, size: Sequence[int]) -> Tensor:
 
 def label_loss(logits: Tensor, shares: Tensor, overlap: float) -> Tensor:
     log_probabilities = logits.float().contiguous().log_softmax(1)
-    loss = -(shares * log_probabilities).sum() / shares.sum().clamp_min(1)
+    loss = -total((shares * log_probabilities).sum()) / total(shares.sum()).clamp_min(1)
     if overlap:
         loss = loss + overlap * overlap_loss(log_probabilities.exp() * shares.sum(1, keepdim=True), shares)
     return loss
@@ -57,9 +60,10 @@ def to_labels(logits: Tensor, size: Sequence[int], threshold: float = 0.0) -> np
     return labels.masked_fill(sureness < threshold, UNLABELLED).byte().cpu().numpy()
 
 
-def score_held_out(data: LabelledSet, held: Sequence[int], segment: Callable[[np.ndarray], Tensor]) -> dict[str, float]:
-    confusion = Confusion(len(data.classes))
-    for index in held:
-        rgb, truth = data[index]
+def score_held_out(
+    classes: Classes, held: Iterable[Example], segment: Callable[[np.ndarray], Tensor]
+) -> dict[str, float]:
+    confusion = Confusion(len(classes))
+    for rgb, truth in held:
         confusion.add(truth, to_labels(segment(rgb), truth.shape))
-    return {"miou": confusion.miou(), "miou_moving": confusion.miou(data.classes.moving)}
+    return {"miou": confusion.miou(), "miou_moving": confusion.miou(classes.moving)}

@@ -4,6 +4,8 @@ import logging
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
-from tqdm import tqdm
 
+from f2mf_ros import team
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.files import staged
-from f2mf_ros.models.checkpoint import Card, save_checkpoint
+from f2mf_ros.models.checkpoint import Card, Checkpoint, save_checkpoint
+from f2mf_ros.team import progress_bar
+from f2mf_ros.training.parallel import SharedBatchNorm, average_gradients
 from f2mf_ros.training.recipes import Recipe
 
 log = logging.getLogger(__name__)
@@ -24,6 +28,7 @@ log = logging.getLogger(__name__)
 SAVE_EVERY_S = 60
 
 Batch = dict[str, Tensor]
+Sampler = Callable[[np.random.Generator], dict[str, Any]]
 
 
 class Task(ABC):
@@ -44,8 +49,27 @@ class Task(ABC):
     def validate(self, device: torch.device) -> dict[str, float]:
         """Scores on held-out data. The first one chooses the checkpoint, and higher is better."""
 
-    def batch(self, rng: np.random.Generator) -> Batch:
-        return default_collate([self.sample(rng) for _ in range(self.recipe.batch)])
+    def start_from(self, earlier: Checkpoint) -> None:
+        """Takes the weights of an earlier run as the first ones. The card keeps that run's story."""
+        if earlier.card.classes != self.card.classes:
+            raise F2MFError(f"cannot start from {earlier.path}: it was trained on other classes")
+        try:
+            self.model.load_state_dict(earlier.tensors)
+        except RuntimeError as error:
+            raise F2MFError(f"cannot start from {earlier.path}: its layers are not those of the recipe") from error
+        story = {"fingerprint": earlier.fingerprint, **earlier.card.training}
+        self.card = self.card.model_copy(update={"training": {**self.card.training, "started_from": story}})
+
+    def sampler(self, rng: np.random.Generator, done: float) -> Sampler:
+        """What draws the examples of one batch. `done` is the share of the steps that are behind it."""
+        return self.sample
+
+    def batch(self, step: int) -> Batch:
+        """This process's part of a step's batch."""
+        recipe = self.recipe
+        draw = self.sampler(np.random.default_rng([recipe.seed, step]), step / recipe.steps)
+        mine = range(team.rank(), recipe.batch, team.size())
+        return default_collate([draw(np.random.default_rng([recipe.seed, step, 1 + i])) for i in mine])
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         """Parameters, each group with its share of the learning rate and the decay."""
@@ -62,6 +86,7 @@ class Run:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     workers: int = 0  # processes that prepare batches
     minutes: float = math.inf  # stop after this long, ready to resume
+    fit_minutes: float = math.inf  # the whole run ends by then: the schedule follows the clock if that is ahead
 
 
 @dataclass
@@ -76,11 +101,11 @@ class _Batches(Dataset[Batch]):
         self.task = task
 
     def __getitem__(self, step: int) -> Batch:
-        return self.task.batch(np.random.default_rng([self.task.recipe.seed, step]))
+        return self.task.batch(step)
 
 
-def learning_rate(recipe: Recipe, step: int) -> float:
-    cosine = (1 + math.cos(math.pi * step / recipe.steps)) / 2
+def learning_rate(recipe: Recipe, step: int, done: float) -> float:
+    cosine = (1 + math.cos(math.pi * done)) / 2
     rate = recipe.final_learning_rate + (recipe.learning_rate - recipe.final_learning_rate) * cosine
     return rate * min(1.0, (step + 1) / (recipe.warm_up + 1))
 
@@ -89,6 +114,8 @@ class Trainer:
     """Writes the best checkpoint so far to `<kind>.safetensors`, and what resuming needs to `<kind>.resume`."""
 
     def __init__(self, task: Task, run: Run) -> None:
+        if task.recipe.batch < team.size():
+            raise F2MFError(f"a batch of {task.recipe.batch} is too small for {team.size()} processes: raise `batch`")
         self.task, self.run = task, run
         self.checkpoint = run.out / f"{task.card.kind}.safetensors"
         self.state_file = self.checkpoint.with_suffix(".resume")
@@ -106,6 +133,12 @@ class Trainer:
             self._resume()
         elif self.checkpoint.exists():
             raise F2MFError(f"{self.checkpoint} exists and is not from a run that can be resumed: choose another --out")
+        team.gather(None)  # Nobody writes before all have looked.
+
+    @property
+    def done(self) -> float:
+        """The share of the run that is behind it."""
+        return max(self.progress.step / self.task.recipe.steps, self.progress.seconds / (60 * self.run.fit_minutes))
 
     def _resume(self) -> None:
         try:
@@ -121,6 +154,8 @@ class Trainer:
         log.info("resuming at step %d of %d", self.progress.step, self.task.recipe.steps)
 
     def _save_state(self) -> None:
+        if not team.leads():
+            return
         state = {name: part.state_dict() for name, part in self.parts.items()}
         with staged(self.state_file) as draft:
             torch.save({**state, "identity": self.identity, "progress": asdict(self.progress)}, draft)
@@ -129,14 +164,16 @@ class Trainer:
         recipe, device = self.task.recipe, self.run.device
         torch.manual_seed(recipe.seed * 1_000_003 + self.progress.step)
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(recipe, self.progress.step) * group["share"]
-        self.task.set_training(self.progress.step / recipe.steps)
-        with torch.autocast(device.type, enabled=device.type == "cuda"):
+            group["lr"] = learning_rate(recipe, self.progress.step, self.done) * group["share"]
+        self.task.set_training(self.done)
+        norms = SharedBatchNorm() if team.size() > 1 else nullcontext()
+        with torch.autocast(device.type, enabled=device.type == "cuda"), norms:
             loss = self.task.loss({name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()})
         if not loss.isfinite():
             raise F2MFError(f"the loss is {loss.item()} at step {self.progress.step}: lower learning_rate")
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
+        average_gradients(self.task.model.parameters())
         self.scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.task.model.parameters(), 5.0, foreach=True)
         self.scaler.step(self.optimizer)
@@ -163,7 +200,7 @@ class Trainer:
     def train(self) -> bool:
         """Whether the run is complete."""
         recipe, progress = self.task.recipe, self.progress
-        steps = range(progress.step, recipe.steps)
+        steps = range(progress.step, recipe.steps if self.done < 1 else 0)
         batches = DataLoader(
             _Batches(self.task),
             None,
@@ -174,18 +211,21 @@ class Trainer:
         self._save_state()
         started = saved = time.monotonic()
         earlier = progress.seconds
-        with tqdm(batches, self.task.card.kind, recipe.steps, initial=progress.step, unit="step", disable=None) as bar:
+        count = recipe.steps if math.isinf(self.run.fit_minutes) else math.inf
+        with progress_bar(batches, self.task.card.kind, "step", total=count, initial=progress.step) as bar:
             for batch in bar:
                 bar.set_postfix(loss=f"{self._step(batch):.3f}", refresh=False)
                 now = time.monotonic()
-                progress.seconds = earlier + now - started
-                due = progress.step % recipe.validate_every == 0 or progress.step == recipe.steps
-                out_of_time = now - started > 60 * self.run.minutes
-                if due:
+                elapsed = team.gather(now - started)[0]  # All stop at the same step.
+                progress.seconds = earlier + elapsed
+                due = progress.step % recipe.validate_every == 0 or self.done >= 1
+                out_of_time = elapsed > 60 * self.run.minutes
+                if due and team.leads():
                     self._validate()
                 if due or out_of_time or now - saved > SAVE_EVERY_S:
                     self._save_state()
                     saved = now
-                if out_of_time:
+                if out_of_time or self.done >= 1:
                     break
-        return progress.step == recipe.steps
+        team.gather(None)  # The files are whole before anybody goes on.
+        return self.done >= 1

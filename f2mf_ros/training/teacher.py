@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
+from f2mf_ros.cache import cached_array, digest
 from f2mf_ros.classes import UNLABELLED
-from f2mf_ros.io.frame import NS_PER_S, Frame
+from f2mf_ros.io.frame import Frame
 from f2mf_ros.io.labelled import LabelledSet
+from f2mf_ros.io.spread import spread
 from f2mf_ros.models.checkpoint import Card, load_checkpoint
 from f2mf_ros.models.config import TeacherConfig
 from f2mf_ros.models.teacher import TeacherHead, TokenEncoder
 from f2mf_ros.ops.sampling import upsample
-from f2mf_ros.training.cache import cached_array, digest
+from f2mf_ros.team import share_out
 from f2mf_ros.training.labels import hold_out, label_loss, label_shares, score_held_out, to_labels
 from f2mf_ros.training.loop import Batch, Task
 from f2mf_ros.training.recipes import Distillation, TeacherRecipe
@@ -27,12 +28,12 @@ CROP = 24  # tokens
 
 class CachedTokens:
     def __init__(self, config: TeacherConfig, device: torch.device, cache: Path) -> None:
-        self._config, self._encode, self._folder = config, TokenEncoder(config, device), cache / "tokens"
+        self._config, self.encode, self._folder = config, TokenEncoder(config, device), cache / "tokens"
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
         config = self._config
         name = digest(f"{config.backbone} {config.layers} {config.pixels} {rgb.shape}", rgb.tobytes())
-        return cached_array(self._folder / f"{name}.npy", lambda: self._encode(torch.from_numpy(rgb)).numpy())
+        return cached_array(self._folder / f"{name}.npy", lambda: self.encode(torch.from_numpy(rgb)).numpy())
 
     def batch_of_one(self, rgb: np.ndarray) -> Tensor:
         return torch.tensor(self(rgb)).float()[None]
@@ -47,8 +48,9 @@ class TeacherTask(Task):
         self.model = TeacherHead(recipe.model, len(data.classes))
         self.tokens = CachedTokens(recipe.model, device, cache)
         trained, self.held = hold_out(len(data), recipe.hold_out)
+        share_out(lambda index: self.tokens(data[index][0]).shape, trained, "tokens")  # fills the cache
         self.examples = []
-        for index in tqdm(trained, "tokens", unit="frame", disable=None):
+        for index in trained:
             rgb, labels = data[index]
             self.examples.append((self.tokens(rgb), labels))
         self.crop = min(CROP, *(min(tokens.shape[1:]) for tokens, _ in self.examples))
@@ -81,18 +83,11 @@ class TeacherTask(Task):
         return label_loss(logits, batch["shares"], self.recipe.overlap_loss)
 
     def validate(self, device: torch.device) -> dict[str, float]:
-        return score_held_out(self.data, self.held, lambda rgb: self.model(self.tokens.batch_of_one(rgb).to(device)))
-
-
-def spread_frames(frames: Iterable[Frame], interval: float, most: int) -> list[Frame]:
-    """At most `most` frames from all through a drive of any length, at least `interval` seconds apart."""
-    kept: list[Frame] = []
-    for frame in frames:
-        if not kept or abs(frame.stamp_ns - kept[-1].stamp_ns) >= interval * NS_PER_S:
-            kept.append(frame)
-            if len(kept) > most:
-                kept, interval = kept[::2], 2 * interval
-    return kept
+        return score_held_out(
+            self.data.classes,
+            map(self.data.__getitem__, self.held),
+            lambda rgb: self.model(self.tokens.batch_of_one(rgb).to(device)),
+        )
 
 
 class Teacher:
@@ -100,11 +95,15 @@ class Teacher:
 
     def __init__(self, path: Path, device: torch.device, cache: Path) -> None:
         checkpoint = load_checkpoint(path, "teacher")
-        config = TeacherConfig.model_validate(checkpoint.card.architecture)
+        config = checkpoint.architecture(TeacherConfig)
         self.classes, self.fingerprint = checkpoint.card.classes, checkpoint.fingerprint
         self._tokens = CachedTokens(config, device, cache)
         self._head = TeacherHead(config, len(self.classes)).eval()
         checkpoint.fill(self._head)
+
+    def installed(self) -> bool:
+        """Whether the backbone is on this machine, so that using it downloads nothing."""
+        return self._tokens.encode.installed()
 
     @torch.no_grad()
     def label(self, rgb: np.ndarray, threshold: float = 0.0) -> np.ndarray:
@@ -115,7 +114,7 @@ class Teacher:
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         boxes = [box for pattern, boxes in settings.masks.items() if fnmatch(name, pattern) for box in boxes]
         examples = []
-        for frame in spread_frames(frames, settings.interval, settings.frames_per_drive):
+        for frame in spread(((f.stamp_ns, f) for f in frames), settings.interval, settings.frames_per_drive):
             labels = self.label(frame.rgb, settings.threshold)
             height, width = labels.shape
             for left, top, right, bottom in boxes:

@@ -68,8 +68,9 @@ def test_with_no_parameters_every_topic_of_the_rviz_configuration_suits_rviz(pro
         heard.append(probe.listen(topic["Value"].removeprefix("/f2mf/"), qos=qos))
     probe.start("perception_node")
     probe.start("player_node")
+    probe.start("flownet_node")
     until(lambda: all(heard))
-    assert len(heard) == 6
+    assert len(heard) == 7
     for image in (images[-1] for images in heard):
         assert image.encoding in RVIZ_ENCODINGS
         assert (image.height, image.width) == (360, 640)

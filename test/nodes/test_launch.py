@@ -43,7 +43,9 @@ def test_forecast_when_split_respawns_a_killed_node(probe, launch):
 @pytest.mark.parametrize("split", ["false", "true"])
 def test_replay(probe, launch, tmp_path, split):
     forecasts = probe.listen("forecast/t180", Forecast)
-    launch("replay", source=write_bag(tmp_path / "my drive: [é]", FRAMES), split=split, keep_stamps="true")
+    flows = probe.listen("optical_flow/color")
+    launch("replay", source=write_bag(tmp_path / "my drive: [é]", FRAMES), split=split, keep_stamps="true", flow="true")
+    assert until(lambda: flows)[0].encoding == "rgb8"
     assert stamps(until(lambda: forecasts))[0] in [frame.stamp_ns for frame in FRAMES]
     until(lambda: not forecasts[-1].expired)
 

@@ -6,7 +6,7 @@ import torch
 import torchvision
 
 from f2mf_ros.ops.deform import deform_conv2d
-from f2mf_ros.runtime import Pipeline
+from f2mf_ros.runtime import FlowEstimator, Pipeline
 from f2mf_ros.runtime.fast import Graphed
 from support.command import f2mf
 from support.drives import street_frames
@@ -32,7 +32,7 @@ def test_a_graph_s_outputs_belong_to_the_caller_and_old_shapes_are_let_go():
 
 def test_the_fast_path_is_the_default_and_agrees_with_the_cpu_across_changes_of_size(pipeline):
     gpu = Pipeline()
-    assert (gpu.engine.device.type, gpu.engine.fast) == ("cuda", True)
+    assert (gpu.engine.device.type, gpu.engine.demoted) == ("cuda", False)
     frames = [frame for size in ((360, 640), (375, 1242), (360, 640)) for frame in street_frames(5, size)]
     results = [[each.step(frame.rgb, frame.stamp_ns) for frame in frames] for each in (gpu, pipeline)]
     for ours, reference in zip(*results, strict=True):
@@ -45,4 +45,11 @@ def test_the_fast_path_is_the_default_and_agrees_with_the_cpu_across_changes_of_
 def test_training_runs_in_mixed_precision(tiny_weights, tmp_path):
     options = ["--weights", tiny_weights, "--out", tmp_path / "out", "--cache", tmp_path, "--device", "cuda"]
     assert f2mf("train", "forecaster", "street:5", *options, *FORECASTER) is None
-    assert Pipeline(weights=tmp_path / "out").engine.fast
+    assert not Pipeline(weights=tmp_path / "out").engine.demoted
+
+
+def test_optical_flow_agrees_with_the_cpu():
+    first, second = (frame.rgb for frame in street_frames(2, (360, 640)))
+    gpu = FlowEstimator("cuda", refine=False)
+    assert gpu.backend.name != "plain"
+    assert np.abs(gpu(first, second) - FlowEstimator("cpu", refine=False)(first, second)).mean() < 0.1

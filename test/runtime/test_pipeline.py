@@ -7,7 +7,7 @@ import torch
 
 from f2mf_ros.errors import F2MFError, ModelError
 from f2mf_ros.models.config import ForecasterConfig
-from f2mf_ros.runtime import Pipeline, engine
+from f2mf_ros.runtime import Pipeline
 from support.drives import MS, street_frames, write_picture
 from support.weights import SMALL, write_tiny_weights
 
@@ -144,21 +144,9 @@ def test_the_paper_s_model_runs_in_the_pipeline(tmp_path):
     weights = write_tiny_weights(tmp_path, forecaster=ForecasterConfig(**SMALL))
     pipeline = Pipeline((0.54,), weights=weights)
     (forecast,) = run(pipeline, street_frames(10, interval_ms=60))[-1].forecasts
-    assert pipeline.engine.fast
+    assert not pipeline.engine.demoted
     assert np.diff(forecast.history_stamps).tolist() == [180 * MS] * 3
     assert forecast.labels.shape == forecast.flow.shape[:2] == (90, 160)
-
-
-def test_a_fast_path_that_disagrees_is_reported_and_not_used(tiny_weights, monkeypatch, caplog):
-    def broken(model, half):
-        model = optimise(model, half)
-        next(model.parameters()).data.normal_()
-        return model
-
-    optimise = engine.optimise
-    monkeypatch.setattr(engine, "optimise", broken)
-    assert not Pipeline(weights=tiny_weights).engine.fast
-    assert "failed its check" in caplog.text
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

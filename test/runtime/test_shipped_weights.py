@@ -6,7 +6,9 @@ import torch
 from f2mf_ros.metrics import Confusion
 from f2mf_ros.models.weights import load_weights
 from f2mf_ros.runtime import Pipeline
+from f2mf_ros.runtime.backends import Backend
 from f2mf_ros.runtime.engine import Networks
+from f2mf_ros.runtime.fast import optimise
 from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
@@ -36,7 +38,7 @@ def test_a_still_scene_is_forecast_to_stay(pipeline):
 
 
 def test_the_fast_path_gives_the_plain_path_s_maps(pipeline):
-    assert pipeline.engine.fast
+    assert not pipeline.engine.demoted
     fast, plain = (last(each, street_frames(4, SIZE)) for each in (pipeline, Pipeline(device="cpu", fast=False)))
     assert (fast.labels == plain.labels).mean() > 0.999
     assert (fast.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.999
@@ -44,11 +46,19 @@ def test_the_fast_path_gives_the_plain_path_s_maps(pipeline):
 
 def test_the_weights_hold_up_in_half_precision():
     """The arithmetic of the CUDA path, as far as a CPU can do it."""
+
+    class Half(Backend):
+        def stage(self, graph, fingerprint):
+            return torch.autocast("cpu", torch.float16)(optimise(graph, half=True).forward)
+
     maps = []
-    for half in (False, True):
-        networks = Networks(load_weights(), torch.device("cpu"), fast=True, pixels=128 * 192)
-        networks.encode.half = half
-        networks._stages[0, 0] = lambda *inputs, networks=networks: networks._stage((0, 0), *inputs)
+    for kind in (Backend, Half):
+        networks = Networks(load_weights(), kind("torch", torch.device("cpu")), pixels=128 * 192)
         history = [networks.encode(frame.rgb) for frame in street_frames(4, SIZE)]
         maps.append(networks.forecast(history, (0.3, 0.2, 0.1, 0), (0.18, 0.54))[0].argmax(1))
     assert (maps[0] == maps[1]).float().mean() > 0.99
+
+
+def test_the_paper_s_model_is_shipped_by_name():
+    result = last(Pipeline(weights="rn18", device="cpu"), street_frames(4, SIZE, 180))
+    assert (result.forecasts[0].labels == street(SIZE).render(0.72).labels).mean() > 0.6

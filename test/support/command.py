@@ -1,5 +1,8 @@
-"""The command line, run in this process."""
+"""The command line, run in this process or under torchrun."""
 
+import os
+import socket
+import subprocess
 import sys
 from unittest.mock import patch
 
@@ -14,3 +17,18 @@ def f2mf(*arguments):
         main()
     assert "\n" not in str(stopped.value.code)
     return stopped.value.code or None
+
+
+def torchrun(*arguments):
+    """Two processes that meet on the loopback interface."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    return subprocess.run(
+        [*launcher, f"--master-port={port}", *map(str, arguments)],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )

@@ -8,6 +8,8 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from f2mf_ros.files import write_whole
+from f2mf_ros.io.flow_files import flo_bytes, kitti_bytes
 from f2mf_ros.io.frame import Frame
 from f2mf_ros.io.labelled import CITYSCAPES_IDS
 from f2mf_ros.io.messages import Filler
@@ -15,6 +17,7 @@ from f2mf_ros.io.street import Street
 from f2mf_ros.io.video import VideoWriter
 
 MS = 1_000_000
+SINTEL = (("clean", 1, "png"), ("clean", 2, "png"), ("flow", 1, "flo"))
 EPOCH = 1_700_000_000_000 * MS
 
 
@@ -89,4 +92,26 @@ def write_cityscapes(root, split="train", clips=3, sequences=False):
                 write_picture(
                     root / "gtFine" / f"{name}_gtFine_labelIds.png", np.array(CITYSCAPES_IDS, np.uint8)[view.labels]
                 )
+    return root
+
+
+def write_flow_set(root, layout, count=3):
+    frames = street_frames(count + 1)
+    for i in range(count):
+        names = {
+            "chairs": [f"data/{i:05}_{end}" for end in ("img1.ppm", "img2.ppm", "flow.flo")],
+            "sintel": [f"training/{part}/alley/frame_{i + n:04}.{end}" for part, n, end in SINTEL],
+            "kitti": [
+                f"training/{part}/{i:06}_{n}.png" for part, n in (("image_2", 10), ("image_2", 11), ("flow_occ", 10))
+            ],
+            "middlebury": [
+                f"other-data/{i}/frame10.png",
+                f"other-data/{i}/frame11.png",
+                f"other-gt-flow/{i}/flow10.flo",
+            ],
+        }[layout]
+        for name, frame in zip(names[:2], frames[i:], strict=False):
+            write_picture(root / name, frame.rgb)
+        flow = street().flow(i / 10, (i + 1) / 10)
+        write_whole(root / names[2], (kitti_bytes if layout == "kitti" else flo_bytes)(flow))
     return root

@@ -11,3 +11,4 @@ TEACHER = SHORT + overrides(
 )
 SEGMENTER = SHORT + overrides("pretrained=false", "crop=64", "model.pixels=6144")
 FORECASTER = SHORT + overrides("streets=0", "validation_samples=2")
+FLOW = SHORT + overrides("crop=[64, 64]", "validation_samples=1")

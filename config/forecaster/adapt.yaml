@@ -1,0 +1,9 @@
+# For `f2mf adapt`, which takes the model from the weights that it starts on, and ends the run by the clock.
+base: second
+steps: 1000000
+validate_every: 1000000
+validation_samples: 2
+learning_rate: 3.0e-4
+warm_up: 10
+streets: 0
+settle_norms: 0

@@ -1,0 +1,48 @@
+"""`f2mf adapt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from f2mf_ros.cache import CACHE
+from f2mf_ros.cli import options as o
+from f2mf_ros.cli.fleet import join_team
+
+
+def adapt(
+    sources: o.Sources,
+    out: Annotated[Path, Option(help="A new folder for the weights.")],
+    minutes: Annotated[float, Option(min=0, max=100_000, help="The time budget.")] = 15,
+    weights: o.Weights = "default",
+    teacher: o.TeacherPath = o.TEACHER,
+    device: o.Device = "auto",
+    topic: o.Topic = "",
+    fps: o.Fps = 0,
+    encoding: o.Encoding = "",
+    bit_depth: o.BitDepth = 16,
+    crop: o.Crop = (0, 0, 1, 1),
+    mask: o.Mask = None,
+    cache: o.Cache = CACHE,
+    workers: o.Workers = 0,
+) -> None:
+    """Suit the weights to a camera, from unlabelled drives. Run the same command again to resume."""
+    from tabulate import tabulate
+
+    from f2mf_ros import team
+    from f2mf_ros.io.frame import ReadOptions
+    from f2mf_ros.io.sources import find_drives
+    from f2mf_ros.runtime.region import check_crop
+    from f2mf_ros.training.adapt import Adaptation, Job
+    from f2mf_ros.training.teacher import Teacher
+
+    job = Job(
+        find_drives(sources), ReadOptions(topic, fps, encoding, bit_depth), check_crop(crop), mask, weights, minutes
+    )
+    chosen = join_team(device)
+    outcome = Adaptation(job, Teacher(teacher, chosen, cache), out.absolute(), chosen, workers).run()
+    if team.leads():
+        rows = [[name, before, outcome.after[name]] for name, before in outcome.before.items()]
+        print(f"Against the teacher's labels of what was held out: {outcome.held_out}")
+        print(tabulate(rows, ["mIoU", "before", "after"], floatfmt=".1f"))
+        print(f"wrote {out}" if outcome.better else f"the new weights are no better, so {out} holds the old ones")
