@@ -1,6 +1,6 @@
 """Train variants with equal, short budgets, and print the tables of docs/ablations.md.
 
-python benchmarks/ablations.py DATA OUT [--steps 300]    # DATA holds camvid/ and drives/; it resumes from OUT
+python benchmarks/ablations.py DATA OUT [--steps 250]    # DATA holds camvid/ and drives/; it resumes from OUT
 """
 
 from collections.abc import Iterator
@@ -175,7 +175,7 @@ def segmenter_table(data: Path, out: Path, steps: int) -> None:
     print(tabulate(rows, ["", "held-out CamVid", f"{len(others)} model-labelled frames"], "github"), flush=True)
 
 
-def main(data: Path, out: Path, steps: int = 300, weights: str = "default", only: str = "") -> None:
+def main(data: Path, out: Path, steps: int = 250, weights: str = "default", only: str = "") -> None:
     """`--only` is forecaster or segmenter."""
     keep_freed_memory()
     if only != "segmenter":

@@ -1,6 +1,6 @@
 """Print the tables of docs/accuracy.md.
 
-python benchmarks/accuracy.py DATA [--weights NAME]    # DATA holds camvid/ and drives/val/
+python benchmarks/accuracy.py DATA [--weights NAME] [--camvid-only]    # DATA holds camvid/ and drives/val/
 """
 
 from collections import defaultdict
@@ -16,7 +16,9 @@ from f2mf_ros.evaluation.scoring import evaluate
 from f2mf_ros.evaluation.sequences import open_material
 from f2mf_ros.io.frame import NS_PER_S, ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
+from f2mf_ros.memory import keep_freed_memory
 from f2mf_ros.metrics import Confusion
+from f2mf_ros.models.weights import load_weights
 from f2mf_ros.runtime import Pipeline
 
 HORIZONS = (0.2, 0.533)
@@ -77,6 +79,15 @@ def rates(pipeline: Pipeline, drive: str) -> None:
                 confusion.add(presents[i + round(30 * horizon)].labels, results[i].forecasts[slot].labels)
             table[f"{30 // stride} Hz"].append(f"{confusion.miou():.1f}")
     show(f"{Path(drive).stem} at three rates", [[name, *row] for name, row in table.items()], ["", *COLUMNS])
+    maps = np.array(
+        [[shown.labels[::4, ::4] for shown in (r.present, *r.forecasts)] for r in presents.values() if r.forecasts]
+    )
+    flicker = ((maps[:-2] == maps[2:]) & (maps[:-2] != maps[1:-1])).mean((0, 2, 3))
+    show(
+        "Flicker at 30 Hz: pixels that change class for one frame",
+        [[f"{share:.2%}" for share in flicker]],
+        ["present", *COLUMNS],
+    )
 
 
 def still(pipeline: Pipeline, drives: list[str]) -> None:
@@ -95,9 +106,14 @@ def still(pipeline: Pipeline, drives: list[str]) -> None:
     show("A still scene: forecast = present, on the worst drive's first frame", rows, ["", *COLUMNS])
 
 
-def main(data: Path, weights: str = "default", device: str = "auto") -> None:
-    pipeline, drives = Pipeline(HORIZONS, device, weights), find_drives([data / "drives" / "val"])
+def main(data: Path, weights: str = "default", device: str = "auto", camvid_only: bool = False) -> None:
+    keep_freed_memory()
+    config = load_weights(weights).forecaster.config
+    horizons = HORIZONS if config.covers(HORIZONS) else config.horizons  # The same frames are nearest to the paper's.
+    pipeline, drives = Pipeline(horizons, device, weights), find_drives([data / "drives" / "val"])
     camvid(pipeline, data / "camvid")
+    if camvid_only:
+        return
     still(pipeline, drives)
     rates(pipeline, str(data / "drives" / "val" / "jaad_0067.mp4"))
     self_consistency(pipeline, drives)

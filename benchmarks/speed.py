@@ -11,6 +11,8 @@ from contextlib import nullcontext
 from functools import partial
 from itertools import islice
 
+import f2mf_ros  # isort: skip  # noqa: F401  (before torch, as in the nodes and the commands)
+
 import cv2
 import numpy as np
 import torch

@@ -1,6 +1,11 @@
 """Future semantic maps and flow from a vehicle's camera."""
 
+import os
 from pkgutil import extend_path
 
 # In a checkout this folder hides the built package, which holds the generated `f2mf_ros.msg`.
 __path__ = extend_path(__path__, __name__)
+
+# After each operation torch's threads spin for about 6 ms, on the cores that ONNX Runtime and OpenCV then need.
+# This shortens that, if torch has not been imported yet.
+os.environ.setdefault("GOMP_SPINCOUNT", "20000")

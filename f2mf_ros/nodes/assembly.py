@@ -50,6 +50,7 @@ def perception() -> Nodes:
     settings = declare(reader, ProcessParameters)
     cameras = _camera_options(list(filter(None, settings.cameras)), reader.get_namespace())
     plays = "source" in given_values(reader)
+    waits = given_values(reader).get("rate") == 0
     reader.destroy_node()
     if plays and cameras:
         raise F2MFError("`source` plays one camera, so it cannot go with `cameras`")
@@ -57,7 +58,7 @@ def perception() -> Nodes:
     nodes: Nodes = []
     for options in cameras or [{}]:
         forecaster = ForecasterNode(devices, split=False, **options)
-        flow = FlowNode(devices, listens=False, **options) if settings.flow else None
+        flow = FlowNode(devices, listens=False, takes_turns=waits, **options) if settings.flow else None
         camera = CameraNode(devices, forecaster.take_over, not plays, flow.on_frame if flow else None, **options)
         nodes += filter(None, [forecaster, flow, camera])
     if plays:  # first, so that a bad source is reported before the weights load

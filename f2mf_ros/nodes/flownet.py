@@ -26,14 +26,17 @@ from f2mf_ros.runtime.history import Pairing
 Picture = Callable[[], np.ndarray]  # decoded when first called
 
 FROZEN = "the camera's stamps are zero or frozen, so frames cannot be paired: set stamps:=arrival"
-NOTICEABLE_S = 0.005  # of a forecast's lead
 
 
 class FlowNode(WorkingNode[FlowParameters]):
-    def __init__(self, devices: Devices, listens: bool = True, **options: Any) -> None:
-        """A node that a camera node in this process feeds with its decoded frames does not listen."""
+    def __init__(self, devices: Devices, listens: bool = True, takes_turns: bool = False, **options: Any) -> None:
+        """A node that a camera node in this process feeds with its decoded frames does not listen.
+
+        It has a thread of its own, because a slow flow in the forecasts' thread would leave gaps in their history.
+        For a player that waits for each frame it `takes_turns` there, so that no pair is skipped.
+        """
         super().__init__("flownet", FlowParameters, devices, **options)
-        self._listens = listens
+        self._listens, self.lane = listens, "" if takes_turns else "flow"
 
     def open(self) -> None:
         weights, device, backend = self.settings.flow_weights, self.settings.device, self.settings.backend
@@ -41,6 +44,8 @@ class FlowNode(WorkingNode[FlowParameters]):
             [find_flow_weights(weights)], device, backend, lambda: FlowEstimator(device, True, weights, backend=backend)
         )
         self.hardware = self._estimator.description
+        if self._estimator.device.type == "cuda":
+            self.get_logger().info(f"optical flow runs on {self.hardware}, and slows any forecasts on that GPU")
         self._pairing: Pairing[Picture] = Pairing()
         self._outputs = (
             Output(self, Flow, "optical_flow"),
@@ -93,19 +98,13 @@ class FlowNode(WorkingNode[FlowParameters]):
             image.publish(FILL.image, header, flow)
             color.publish(lambda: FILL.image(header, flow_color(flow, flow.shape[1])))
         self.health.processed(time.monotonic() - arrived)
-        if (spent := time.monotonic() - started) > NOTICEABLE_S and self._competes():
+        # Only a camera node publishes features, in this process or another.
+        if self._estimator.device.type == "cpu" and self.count_publishers(self.resolve_topic_name("features")):
             self.health.note(
                 "slowing",
-                f"optical flow takes {1000 * spent:.0f} ms a frame on {self._estimator.device}, which slows the "
-                "forecasts: unsubscribe from it, set refine:=false, or run it on another device",
+                f"optical flow takes {1000 * (time.monotonic() - started):.0f} ms a frame on the CPU, which slows "
+                "the forecasts there: unsubscribe from it, or set refine:=false",
             )
-
-    def _competes(self) -> bool:
-        if self._listens:  # A camera node in another process can only be guessed at.
-            return self._estimator.device.type == "cpu" and bool(
-                self.count_publishers(self.resolve_topic_name("features"))
-            )
-        return self.worker.holds_up_others(self)
 
     def state(self) -> tuple[State, str]:
         if not self._wanted:

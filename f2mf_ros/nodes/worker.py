@@ -1,4 +1,4 @@
-"""Inference off the executor's thread: one worker a device, and one engine a set of weights."""
+"""Inference off the executor's thread: one worker a device and lane, and one engine a set of weights."""
 
 import threading
 import time
@@ -29,11 +29,6 @@ class Worker:
             self._changed.notify()
         return replaced
 
-    def holds_up_others(self, owner: Hashable) -> bool:
-        """Whether another owner's job is waiting."""
-        with self._changed:
-            return bool(self._waiting.keys() - {owner})
-
     @property
     def busy_for(self) -> float:
         """Seconds on the current job."""
@@ -58,8 +53,8 @@ class Devices:
         self._workers: dict[str, Worker] = {}
         self._loaded: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
-    def worker(self, device: str) -> Worker:
-        chosen = str(choose_device(device))
+    def worker(self, device: str, lane: str = "") -> Worker:
+        chosen = f"{choose_device(device)} {lane}"
         if chosen not in self._workers:
             self._workers[chosen] = Worker()
         return self._workers[chosen]

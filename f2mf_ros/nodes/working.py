@@ -19,11 +19,11 @@ DISCOVERY_S = 1.5  # DDS takes this long to find what is there
 class WorkingNode(BaseNode[P]):
     def __init__(self, name: str, schema: type[P], devices: Devices, **options: Any) -> None:
         super().__init__(name, schema, **options)
-        self.devices = devices
+        self.devices, self.lane = devices, ""
 
     @property
     def worker(self) -> Worker:
-        return self.devices.worker(self.settings.device)
+        return self.devices.worker(self.settings.device, self.lane)
 
     def submit(self, job: Callable[[], None]) -> None:
         self.health.counts["frames_skipped"] += self.worker.submit(self, lambda: self.guarded(job))

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from f2mf_ros.ops.constants import constant
+
 TILE = 8
 
 
@@ -21,15 +23,29 @@ def _tiled(length: int, tile: int, reach: int, step: int, device: torch.device) 
     return starts[:, None] + step * torch.arange(-reach, tile + reach, device=device)
 
 
+@constant
+def _rows(device: torch.device, height: int, width: int, tile: int, reach: int, step: int) -> Tensor:
+    """Each tile's cells by their number. The number after the last stands for all that are outside."""
+    ys, xs = (_tiled(side, tile, reach, step, device) for side in (height, width))
+    ys, xs = ys[:, None, :, None], xs[None, :, None, :]
+    inside = (ys >= 0) & (ys < height) & (xs >= 0) & (xs < width)
+    return torch.where(inside, ys * width + xs, height * width).flatten()
+
+
+@constant
+def _band(device: torch.device, tile: int, window: int) -> Tensor:
+    """For each cell of a tile, where its window is among the cells that the tile reaches."""
+    pitch = tile + window - 1
+    cells, taps = (torch.arange(side * side, device=device) for side in (tile, window))
+    return (cells // tile * pitch + cells % tile)[:, None] + taps // window * pitch + taps % window
+
+
 def _patches(source: Tensor, tile: int, reach: int, step: int) -> Tensor:
     """BxCxHxW as Bx(tiles)x(cells)xC, with zeros outside the map."""
     batch, channels, height, width = map(int, source.shape)
-    ys, xs = (_tiled(side, tile, reach, step, source.device) for side in (height, width))
-    ys, xs = ys[:, None, :, None], xs[None, :, None, :]
-    inside = (ys >= 0) & (ys < height) & (xs >= 0) & (xs < width)
-    rows = torch.where(inside, ys * width + xs, height * width)
+    rows = _rows(source.device, height, width, tile, reach, step)
     table = F.pad(source.permute(0, 2, 3, 1).reshape(batch, -1, channels), (0, 0, 0, 1))
-    return table.index_select(1, rows.flatten()).view(batch, -1, (tile + 2 * reach) ** 2, channels)
+    return table.index_select(1, rows).view(batch, -1, (tile + 2 * reach) ** 2, channels)
 
 
 def correlate(first: Tensor, second: Tensor, window: int, step: int = 1) -> Tensor:
@@ -43,10 +59,7 @@ def correlate(first: Tensor, second: Tensor, window: int, step: int = 1) -> Tens
     batch, _, height, width = map(int, first.shape)
     tile = TILE if window > TILE else TILE // 2
     products = _patches(first, tile, 0, step) @ _patches(second, tile, window // 2, step).transpose(2, 3)
-    pitch = tile + window - 1
-    cells, taps = (torch.arange(side * side, device=first.device) for side in (tile, window))
-    band = (cells // tile * pitch + cells % tile)[:, None] + taps // window * pitch + taps % window
-    wanted = products.gather(3, band.expand(*products.shape[:2], -1, -1))
+    wanted = products.gather(3, _band(first.device, tile, window).expand(*products.shape[:2], -1, -1))
     down, across = (math.ceil(side / (tile * step)) for side in (height, width))
     laid_out = wanted.view(batch, down, step, across, step, tile, tile, -1).permute(0, 1, 5, 2, 3, 6, 4, 7)
     return laid_out.reshape(batch, down * tile * step, across * tile * step, -1)[:, :height, :width].permute(0, 3, 1, 2)

@@ -4,7 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from f2mf_ros.ops.sampling import cell_positions, gather, sample
+from f2mf_ros.ops.constants import constant
+from f2mf_ros.ops.sampling import gather, sample
+
+
+@constant
+def _taps_at_rest(device: torch.device, height: int, width: int, size: int) -> tuple[Tensor, Tensor]:
+    cells, taps = torch.arange(height * width, device=device)[:, None], torch.arange(size * size, device=device)
+    return (cells % width + taps % size - size // 2).float(), (cells // width + taps // size - size // 2).float()
 
 
 def deform_conv2d(source: Tensor, offsets: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -13,11 +20,9 @@ def deform_conv2d(source: Tensor, offsets: Tensor, weight: Tensor, bias: Tensor 
     size = weight.shape[-1]
     if offsets.shape != (batch, 2 * size * size, height, width):
         raise ValueError(f"expected offsets of {(batch, 2 * size * size, height, width)}, got {tuple(offsets.shape)}")
-    cell_x, cell_y = cell_positions(source).view(2, -1, 1)
-    taps = torch.arange(size * size, device=source.device)
     dy, dx = offsets.permute(0, 2, 3, 1).reshape(batch, height * width, size * size, 2).unbind(-1)
-    x = dx + (cell_x + (taps % size - size // 2))
-    y = dy + (cell_y + (taps // size - size // 2))
+    rest_x, rest_y = _taps_at_rest(source.device, height, width, size)
+    x, y = rest_x + dx, rest_y + dy
     columns = sample(source, x, y).permute(0, 2, 3, 1) if source.is_cuda else gather(source, x, y)
     result = F.linear(columns.reshape(batch, height, width, -1), weight.permute(0, 2, 3, 1).flatten(1), bias)
     return result.permute(0, 3, 1, 2)

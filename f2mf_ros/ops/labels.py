@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.ops.sampling import corner_weights, upsample
 
 
 def _cells(coarse: int, fine: int) -> tuple[Tensor, Tensor]:
@@ -26,7 +26,7 @@ def upsampled_argmax(logits: Tensor, size: tuple[int, int]) -> Tensor:
     corner = best[:-1, :-1]
     agreed = (corner == best[1:, :-1]) & (corner == best[:-1, 1:]) & (corner == best[1:, 1:])
     (rows, down), (columns, across) = _cells(height, size[0]), _cells(width, size[1])
-    labels = corner.masked_fill(~agreed, 255).numpy()[:, columns.numpy()].copy()[rows.numpy()]
+    labels = corner.masked_fill(~agreed, 255).numpy().take(columns.numpy(), 1)[rows.numpy()]
 
     open_pixels = torch.from_numpy((labels == 255).ravel().nonzero()[0])
     y = open_pixels // size[1]
@@ -34,7 +34,7 @@ def upsampled_argmax(logits: Tensor, size: tuple[int, int]) -> Tensor:
     fy, fx = down.index_select(0, y), across.index_select(0, x)
     first = rows.index_select(0, y) * (width + 1) + columns.index_select(0, x)
     index = first[:, None] + torch.tensor([0, 1, width + 1, width + 2])
-    weights = torch.stack([(1 - fx) * (1 - fy), fx * (1 - fy), (1 - fx) * fy, fx * fy], 1)
+    weights = corner_weights(fx, fy)
     scores = F.embedding_bag(index, table.view(-1, classes), per_sample_weights=weights, mode="sum")
     labels.ravel()[open_pixels.numpy()] = scores.numpy().argmax(1)
     return torch.from_numpy(labels)

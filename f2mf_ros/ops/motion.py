@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from f2mf_ros.ops.constants import constant
 from f2mf_ros.ops.sampling import resize_flow, upsample
 
 
@@ -63,15 +64,21 @@ def texture(grey: Tensor) -> Tensor:
     return detail / (blur(detail.abs(), 7) + CONTRAST_FLOOR)
 
 
+@constant
+def _grid(device: torch.device, height: int, width: int, cell: int) -> tuple[Tensor, Tensor]:
+    """In grid_sample's units: each pixel's place, and the size of a cell."""
+    xs, ys = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=device) for n in (width, height))
+    scale = torch.stack([xs.new_full((1, 1), 2 * cell / side) for side in (width, height)])
+    return torch.stack(torch.meshgrid(xs, ys, indexing="xy")), scale
+
+
 class Pair:
     """Two pictures of one level, Bx1xHxW each."""
 
     def __init__(self, first: Tensor, second: Tensor, cell: int) -> None:
         self.first, self.second, self.cell = first, second, cell
         height, width = first.shape[-2:]
-        self._scale = torch.stack([first.new_full((1, 1), 2 * cell / side) for side in (width, height)])
-        xs, ys = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=first.device) for n in (width, height))
-        self._identity = torch.stack(torch.meshgrid(xs, ys, indexing="xy"))
+        self._identity, self._scale = _grid(first.device, int(height), int(width), cell)
 
     def seen(self, second: Tensor, flow: Tensor) -> Tensor:
         """`second`, which may have any channels, moved back along `flow` to line up with the first picture."""

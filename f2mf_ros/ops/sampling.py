@@ -4,14 +4,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from f2mf_ros.ops.constants import constant
+
+
+@constant
+def _positions(device: torch.device, height: int, width: int, dtype: torch.dtype) -> Tensor:
+    xs = torch.arange(width, device=device, dtype=dtype).expand(height, width)
+    ys = torch.arange(height, device=device, dtype=dtype)[:, None].expand(height, width)
+    return torch.stack([xs, ys])[None]
+
 
 def cell_positions(like: Tensor) -> Tensor:
     """1x2xHxW: the position of every cell of the map `like`."""
-    height, width = like.shape[-2:]
-    dtype = torch.promote_types(like.dtype, torch.float32)
-    xs = torch.arange(width, device=like.device, dtype=dtype).expand(height, width)
-    ys = torch.arange(height, device=like.device, dtype=dtype)[:, None].expand(height, width)
-    return torch.stack([xs, ys])[None]
+    return _positions(like.device, like.shape[-2], like.shape[-1], torch.promote_types(like.dtype, torch.float32))
+
+
+def corner_weights(fx: Tensor, fy: Tensor) -> Tensor:
+    """Bilinear shares of the top left, top right, bottom left and bottom right cell, along a new last axis."""
+    both = fx * fy
+    right = fx - both
+    return torch.stack([1 - fy - right, right, fy - both, both], -1)
 
 
 def sample(source: Tensor, x: Tensor, y: Tensor, padding: str = "zeros") -> Tensor:
@@ -30,10 +42,10 @@ def gather(source: Tensor, x: Tensor, y: Tensor) -> Tensor:
     x, y = x.nan_to_num().clamp(-1, width), y.nan_to_num().clamp(-1, height)
     left, top = x.floor(), y.floor()
     fx, fy = x - left, y - top
-    starts = torch.arange(batch, device=x.device).view(-1, 1, 1) * ((height + 3) * pitch) + pitch + 1
-    corner = (top * pitch + left).long() + starts
+    starts = torch.arange(batch, device=x.device, dtype=torch.int32).view(-1, 1, 1) * ((height + 3) * pitch) + pitch + 1
+    corner = left.add(top, alpha=pitch).int() + starts
     index = torch.stack([corner, corner + 1, corner + pitch, corner + (pitch + 1)], -1)
-    weights = torch.stack([(1 - fx) * (1 - fy), fx * (1 - fy), (1 - fx) * fy, fx * fy], -1).to(table.dtype)
+    weights = corner_weights(fx, fy).to(table.dtype)
     index, weights = index.reshape(-1, 4), weights.reshape(-1, 4)
     if torch.onnx.is_in_onnx_export():  # embedding_bag would be exported as a slow loop
         values = weights[:, None] @ F.embedding(index, table)

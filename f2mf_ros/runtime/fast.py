@@ -1,6 +1,7 @@
 """The means of the fast path: folded batch norm, half precision, pinned transfers and CUDA graphs."""
 
 import copy
+import threading
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
@@ -52,6 +53,7 @@ class Graphed:
     """Runs a stage as a CUDA graph, one for each shape of its inputs. The outputs belong to the caller."""
 
     KEPT = 4
+    _capturing = threading.Lock()  # One thread's capture synchronises the device, which would spoil another's.
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
@@ -73,7 +75,9 @@ class Graphed:
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         shapes = tuple(tensor.shape for tensor in inputs)
         with torch.cuda.device(inputs[0].device):
-            captured = self._graphs.pop(shapes) if shapes in self._graphs else self._capture(inputs)
+            if (captured := self._graphs.pop(shapes, None)) is None:
+                with self._capturing:
+                    captured = self._capture(inputs)
             graph, static, outputs = self._graphs[shapes] = captured  # the most recently used comes last
             if len(self._graphs) > self.KEPT:
                 del self._graphs[next(iter(self._graphs))]

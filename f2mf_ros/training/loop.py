@@ -1,5 +1,6 @@
 """The one training loop. A step depends only on the seed and its number, so a resumed run equals an unbroken one."""
 
+import json
 import logging
 import math
 import time
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
@@ -140,12 +142,23 @@ class Trainer:
         """The share of the run that is behind it."""
         return max(self.progress.step / self.task.recipe.steps, self.progress.seconds / (60 * self.run.fit_minutes))
 
+    def _is_this_run(self, identity: str) -> bool:
+        """Compared as settings and not as text, so that a field that a later release adds does not end a run."""
+        card, end = json.JSONDecoder().raw_decode(identity)
+        recipe = json.loads(identity[end:])
+        try:
+            same_recipe = type(self.task.recipe).model_validate(recipe) == self.task.recipe
+        except ValidationError:
+            return False
+        ours = self.task.card.model_dump(mode="json")
+        return same_recipe and all(card[field] == ours[field] for field in ("classes", "training", "segmenter"))
+
     def _resume(self) -> None:
         try:
             state = torch.load(self.state_file, self.run.device, weights_only=True)
         except Exception as error:
             raise F2MFError(f"{self.state_file} is damaged: choose another --out to start again") from error
-        if state["identity"] != self.identity:
+        if not self._is_this_run(state["identity"]):
             raise F2MFError(f"{self.run.out} holds a run with another recipe or other data: choose another --out")
         for name, part in self.parts.items():
             if state[name]:  # A run from a CPU has no scaler state.

@@ -41,9 +41,9 @@ def test_composed_it_shares_the_camera_s_frames_and_says_when_it_slows_the_forec
     flows, forecasts = probe.listen("optical_flow/flow"), probe.listen("forecast/t180", Forecast)
     probe.start("perception_node", flow="true", weights=tiny_weights)
     camera = Camera(probe)
-    camera.stream_until_status(street_frames(4, (480, 854)), "flownet", "slows the forecasts")
+    camera.stream_until_status(FRAMES, "flownet", "slows the forecasts")
     assert camera.publisher.get_subscription_count() == 1
-    assert until(lambda: forecasts and flows)[0].encoding == "32FC2"
+    assert camera.stream(FRAMES, lambda: forecasts and flows)[0].encoding == "32FC2"
 
 
 def test_a_replay_that_waits_loses_no_flow(probe, tiny_weights, tmp_path):

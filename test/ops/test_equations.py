@@ -61,8 +61,9 @@ def test_backward_warp_is_equation_5():
     assert_same(warp_backward(source, flow), naive, source, flow)
 
 
-def test_forward_warp_is_equations_8_to_10():
-    source, flow = random(2, 3, 4, 5), random(2, 2, 4, 5, scale=0.8)
+@pytest.mark.parametrize("channels", [3, 16])
+def test_forward_warp_is_equations_8_to_10(channels):
+    source, flow = random(2, channels, 4, 5), random(2, 2, 4, 5, scale=0.8)
     reached = torch.zeros(2, 1, 4, 5)
 
     def naive(b, y, x):
