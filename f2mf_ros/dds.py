@@ -4,8 +4,9 @@ import os
 
 from f2mf_ros.resources import SHARE
 
-PROFILE = SHARE / "config" / "fastdds.xml"
-LOOPBACK_PROFILE = SHARE / "config" / "fastdds_loopback.xml"
+# Through a symbolic link, Kilted would read a profile twice and log errors.
+PROFILE = (SHARE / "config" / "fastdds.xml").resolve()
+LOOPBACK_PROFILE = (SHARE / "config" / "fastdds_loopback.xml").resolve()
 VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")  # up to Jazzy, and from Kilted
 
 

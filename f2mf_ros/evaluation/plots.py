@@ -35,9 +35,10 @@ def against_horizon(horizons: Horizons, group: str) -> bytes:
 
 
 def _curves(axes: Axes, horizons: Horizons, key: str) -> None:
-    """A dot's area shows its share of the pixels."""
+    """A dot's area shows its share of the pixels. A bin with next to none is noise."""
     for horizon in horizons:
-        values, right, shares = ([point[name] for point in horizon[key]] for name in ("value", "right", "share"))
+        points = [point for point in horizon[key] if point["share"] > 1e-4]
+        values, right, shares = ([point[name] for point in points] for name in ("value", "right", "share"))
         (line,) = axes.plot(values, right, label=f"{horizon['seconds']:g} s")
         axes.scatter(values, right, [4 + 200 * share for share in shares], color=line.get_color(), clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))
