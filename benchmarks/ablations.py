@@ -19,6 +19,7 @@ from f2mf_ros.io.labelled import open_training_set
 from f2mf_ros.io.sources import find_drives, open_source
 from f2mf_ros.memory import keep_freed_memory
 from f2mf_ros.metrics import Confusion
+from f2mf_ros.models.sizing import resize_picture, working_size
 from f2mf_ros.models.swiftnet import Encoded
 from f2mf_ros.models.weights import find_weights, load_segmenter
 from f2mf_ros.ops.sampling import upsample
@@ -28,6 +29,7 @@ from f2mf_ros.runtime.history import choose
 from f2mf_ros.runtime.pipeline import HORIZONS
 from f2mf_ros.training.clips import Clip, ClipCache, gather_clips
 from f2mf_ros.training.forecaster import ForecasterTask
+from f2mf_ros.training.labels import hold_out, score_held_out
 from f2mf_ros.training.lessons import gather_lessons
 from f2mf_ros.training.loop import Run, Task, Trainer
 from f2mf_ros.training.recipes import Distillation, ForecasterRecipe, SegmenterRecipe, load_recipe
@@ -119,6 +121,7 @@ def figure_6(truths: list[np.ndarray], results: dict[str, list], classes: int, p
 
 def forecaster_table(data: Path, out: Path, steps: int, weights: str) -> None:
     budget = [f"steps={steps}", "learning_rate=3.0e-3", "warm_up=20", "validation_samples=2", "settle_norms=0.7"]
+    budget.append("streets=4")
     segmenter, base = load_segmenter(find_weights(weights))
     classes = base.card.classes
     encoder = Encoder(segmenter, base.fingerprint, Backend("auto", CPU))
@@ -175,13 +178,28 @@ def segmenter_table(data: Path, out: Path, steps: int) -> None:
     print(tabulate(rows, ["", "held-out CamVid", f"{len(others)} model-labelled frames"], "github"), flush=True)
 
 
+def decoder_table(data: Path, weights: str) -> None:
+    segmenter, labelled = load_segmenter(find_weights(weights))[0], open_training_set(data / "camvid")
+    held = [
+        labelled[i] for i in hold_out(len(labelled), load_recipe(SegmenterRecipe, "segmenter", "default").hold_out)[1]
+    ]
+
+    def encode(rgb: np.ndarray) -> Encoded:
+        return segmenter(resize_picture(torch.from_numpy(rgb), working_size(*rgb.shape[:2], segmenter.config.pixels)))
+
+    print("with skips:", score_held_out(labelled.classes, held, lambda rgb: encode(rgb).logits))
+    print("without:", score_held_out(labelled.classes, held, lambda rgb: segmenter.decoder(encode(rgb).features)))
+
+
 def main(data: Path, out: Path, steps: int = 250, weights: str = "default", only: str = "") -> None:
-    """`--only` is forecaster or segmenter."""
+    """`--only` is forecaster, segmenter or decoders."""
     keep_freed_memory()
-    if only != "segmenter":
+    if only in ("", "forecaster"):
         forecaster_table(data, out, steps, weights)
-    if only != "forecaster":
+    if only in ("", "segmenter"):
         segmenter_table(data, out, steps)
+    if only in ("", "decoders"):
+        decoder_table(data, weights)
 
 
 if __name__ == "__main__":

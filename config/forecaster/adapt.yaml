@@ -5,5 +5,4 @@ validate_every: 1000000
 validation_samples: 2
 learning_rate: 3.0e-4
 warm_up: 10
-streets: 0
 settle_norms: 0

@@ -16,6 +16,5 @@ warm_up: 50
 weight_decay: 0.02
 max_rate: 15
 speed: [0.7, 1.6]
-streets: 12
 settle_norms: 0.4
 validate_every: 500

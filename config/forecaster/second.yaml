@@ -4,7 +4,6 @@ seed: 1
 steps: 1200
 learning_rate: 8.0e-4
 mirror: false
-streets: 4
 settle_norms: 0.25
 validate_every: 600
 validation_samples: 48

@@ -183,6 +183,8 @@ def flow(
 
     settings = load_recipe(FlowRecipe, "flow", recipe, overrides or ())
     if start:  # Fine-tuning keeps the network and its preprocessing.
-        settings = settings.model_copy(update={"model": load_flow_checkpoint(start).architecture(FlowConfig)})
+        earlier = load_flow_checkpoint(start).architecture(FlowConfig)
+        model = earlier.model_copy(update=settings.model.model_dump(exclude_unset=True))
+        settings = settings.model_copy(update={"model": model})
     data = (gather_flow_data(part, ReadOptions(topic, fps), settings.frames_per_drive) for part in (sources, val or ()))
     _train(FlowTask(settings, *data), out, device, workers, minutes, start)

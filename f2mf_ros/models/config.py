@@ -81,6 +81,7 @@ class FlowConfig(Settings):
     network: Literal["pyramid", "simple", "correlation"] = "pyramid"  # ours, FlowNetS or FlowNetC
     width: PositiveFloat = 1.0  # multiplies every layer's channels
     pixels: PositiveInt = 1024 * 512  # a larger picture is shrunk to this area
+    passes: PositiveInt = 1  # the pyramid's, on each level but the two finest
     # The rest is for FlowNetS and FlowNetC.
     batch_norm: bool = False
     normalise: bool = False  # correlate features of unit length

@@ -109,8 +109,12 @@ class PyramidFlowNet(nn.Module):
         flow, memory = first.new_zeros(len(first), 2, *cells), first.new_zeros(len(first), MEMORY, *cells)
         flows: list[Tensor] = []
         matches = []
-        for pictures in reversed(pyramid):
-            borrow = bool(flows) and pictures is not pyramid[0]
+        for level, pictures in reversed(list(enumerate(pyramid))):
+            borrow = bool(flows) and level > 0
+            for _repeat in range(self.config.passes - 1 if level > 1 else 0):
+                with torch.no_grad():
+                    flow, memory, _ = self._level(pictures, flow, upsample(memory, flow.shape[-2:]), borrow)
+                flow, borrow = halve(flow) / 2, True
             flow, memory, match = self._level(pictures, flow.detach(), upsample(memory, flow.shape[-2:]), borrow)
             flows.append(flow * (first.shape[-1] // flow.shape[-1]))
             matches.append(match)

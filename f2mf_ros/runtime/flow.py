@@ -21,7 +21,7 @@ from f2mf_ros.runtime.fast import download, upload
 from f2mf_ros.runtime.graphs import FlowGraph
 
 SMALLEST_SIDE = 64
-REFINED_PIXELS = 1280 * 720  # a larger picture is refined at this area
+REFINEMENT_ROUNDS = 3  # more gain under 1% on generated pairs
 CLOSE_ENOUGH = 0.25  # pixels, between the fast path and the plain one
 
 
@@ -45,12 +45,13 @@ def network_flow(
     return download(flow[0].float().permute(1, 2, 0)), size
 
 
-def refined(first: np.ndarray, second: np.ndarray, flow: np.ndarray, unit: Sequence[int]) -> np.ndarray:
-    """Variational refinement: brightness and gradient constancy, and smoothness."""
+def refined(first: np.ndarray, second: np.ndarray, flow: np.ndarray, unit: Sequence[int], pixels: int) -> np.ndarray:
+    """Variational refinement (brightness and gradient constancy, and smoothness), at an area of at most `pixels`."""
     greys = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in (first, second)]
-    if (scale := (REFINED_PIXELS / greys[0].size) ** 0.5) < 1:
+    if (scale := (pixels / greys[0].size) ** 0.5) < 1:
         greys = [cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for grey in greys]
     solver = cv2.VariationalRefinement.create()
+    solver.setFixedPointIterations(REFINEMENT_ROUNDS)
     return solver.calc(greys[0], greys[1], resized_flow(flow, greys[0].shape, unit))
 
 
@@ -86,5 +87,5 @@ class FlowEstimator:
             raise F2MFError(f"the pictures are {size[1]}x{size[0]}, but flow needs sides of {SMALLEST_SIDE} or more")
         flow, unit = network_flow(self._run, self.device, self._pixels, rgb0, rgb1)
         if self.refine if refine is None else refine:
-            return resized_flow(refined(rgb0, rgb1, flow, unit), size)
+            return resized_flow(refined(rgb0, rgb1, flow, unit, self._pixels), size)
         return resized_flow(flow, size, unit)

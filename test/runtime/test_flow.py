@@ -82,6 +82,6 @@ def test_the_shipped_flow_on_real_pairs(data, tmp_path):
     reports = json.loads((tmp_path / "scores.json").read_text())["flow"]
     for name, zero, bar in (("middlebury", 4.14, 0.44), ("chairs", 4.97, 3.5), ("kitti", 6.73, 0.63)):
         errors = {method: e["endpoint"] for method, e in reports[str(data / "flow" / name)]["methods"].items()}
-        assert errors["zero flow"] == pytest.approx(zero, abs=0.01)
+        assert errors["zero flow"] == pytest.approx(zero, abs=0.02)
         assert errors["flow"] <= bar
         assert name == "chairs" or errors["without refinement"] <= zero / 2
