@@ -7,7 +7,13 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-KEPT = {"numpy": "numpy", "torch": "torch", "torchvision": "torchvision", "opencv-python-headless": "cv2", "onnxruntime": "onnxruntime"}
+KEPT = {
+    "numpy": "numpy",
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "opencv-python-headless": "cv2",
+    "onnxruntime": "onnxruntime",
+}
 
 venv = Path(sys.argv[1])
 present = {package for package, module in KEPT.items() if find_spec(module)}

@@ -6,10 +6,10 @@ steps: 1000000
 validate_every: 1000000
 crop: 288
 scale: [0.75, 1.3]
-learning_rate: 1.2e-3
+learning_rate: 5.0e-4
 final_learning_rate: 1.0e-6
 warm_up: 20
 loss_zoom: 1
 paste: 0.3
-other_cameras: 0.25
+other_cameras: 0.15
 street: 0.03

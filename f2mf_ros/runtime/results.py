@@ -1,5 +1,6 @@
 """Maps of the present and the future. Each is brought to the camera's size when it is first read."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from f2mf_ros.io.frame import NS_PER_S
 from f2mf_ros.ops.labels import upsampled_argmax
 from f2mf_ros.runtime.fast import download
 from f2mf_ros.runtime.region import Mask, window
+
+FINEST_BORDERS = 2048 * 1200  # pixels. In a larger map a CPU draws the borders between classes in steps of two or more.
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,12 @@ class SemanticMap:
     @cached_property
     def labels(self) -> np.ndarray:
         """HxW uint8 class ids; 255 where masked, or under the confidence threshold."""
-        labels = self.canvas.place(download(upsampled_argmax(self._logits, self.canvas.inner_size)), UNLABELLED)
+        height, width = self.canvas.inner_size
+        step = 1 if self._logits.is_cuda else math.ceil(math.sqrt(height * width / FINEST_BORDERS))
+        labels = download(upsampled_argmax(self._logits, (math.ceil(height / step), math.ceil(width / step))))
+        if step > 1:
+            labels = cv2.resize(labels, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        labels = self.canvas.place(labels, UNLABELLED)
         if self.canvas.threshold:
             labels[self.confidence < self.canvas.threshold * 255] = UNLABELLED
         return labels

@@ -24,7 +24,7 @@ from f2mf_ros.files import staged, write_whole
 from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.metrics import Confusion
-from f2mf_ros.models.checkpoint import load_checkpoint
+from f2mf_ros.models.checkpoint import load_checkpoint, save_checkpoint
 from f2mf_ros.models.weights import find_weights, load_segmenter, load_weights
 from f2mf_ros.runtime.backends import Backend
 from f2mf_ros.runtime.engine import Encoder
@@ -45,7 +45,8 @@ log = logging.getLogger(__name__)
 KINDS = ("segmenter", "forecaster")
 HELD_OUT = 5  # one in so many drives, or of the one drive's excerpts
 EXCERPTS_A_MINUTE = {"cpu": 3, "cuda": 20}  # of the budget, for each process
-FRAMES_AN_EXCERPT = 4  # that the teacher labels
+FRAMES_AN_EXCERPT = (4, 10)  # that the teacher labels: more if the drives are short for the budget
+KEPT_SHARE = 0.35  # of the old segmenter in the new one. A few scenes would make it forget all others.
 SHARES = {"segmenter": 0.62, "forecaster": 0.6}  # of the time that is left when each starts
 LEAST_MINUTES = 0.02
 MASK_SIZE = (1080, 1920)
@@ -112,6 +113,14 @@ class Adaptation:
     def _spent(self) -> float:
         return self._spent_before + time.monotonic() - self._started
 
+    @property
+    def _most_excerpts(self) -> int:
+        return max(2 * HELD_OUT, round(EXCERPTS_A_MINUTE[self._device.type] * team.size() * self._job.minutes))
+
+    def _frames_each(self, excerpts: int) -> int:
+        fewest, most = FRAMES_AN_EXCERPT
+        return min(most, max(fewest, fewest * self._most_excerpts // excerpts))
+
     def _once(self, stage: str, work: Any) -> Any:
         """The result of `work`, from the plan if an earlier call got this far."""
         if stage not in self._plan:
@@ -123,7 +132,7 @@ class Adaptation:
     def _excerpts(self) -> tuple[list[str], list[str], str]:
         """Those to train on, those that are held out, and words for the latter. The names are in the work folder."""
         job = self._job
-        most = max(2 * HELD_OUT, round(EXCERPTS_A_MINUTE[self._device.type] * team.size() * job.minutes))
+        most = self._most_excerpts
 
         def cut(index: int) -> list[str]:
             folder, pixels = self._work / "excerpts" / f"{index:05}", 2 * self._base.segmenter.config.pixels
@@ -148,9 +157,9 @@ class Adaptation:
             start = -max(1, len(excerpts) // HELD_OUT)
             trained, held, words = excerpts[:start], excerpts[start:], f"the end of {drive}"
         else:
-            apart = usable[::-HELD_OUT]
+            apart = usable[HELD_OUT // 2 :: HELD_OUT] or usable[-1:]
             trained = [excerpt for entry in usable if entry not in apart for excerpt in entry[1]]
-            held, words = [e for _, excerpts in apart for e in excerpts], ", ".join(drive for drive, _ in apart[::-1])
+            held, words = [e for _, excerpts in apart for e in excerpts], ", ".join(drive for drive, _ in apart)
         return _evenly(trained, most), _evenly(held, max(2, most // HELD_OUT)), words
 
     def _labelled(self, frame: Frame, threshold: float = 0.0) -> Example:
@@ -168,7 +177,7 @@ class Adaptation:
             frames, (present, forecast) = list(open_source(excerpt)), (Confusion(classes), Confusion(classes))
             pipeline.reset()
             results = [pipeline.step(frame.rgb, frame.stamp_ns) for frame in frames]
-            for index in _evenly(range(len(frames) * 2 // 5, len(frames)), FRAMES_AN_EXCERPT):
+            for index in _evenly(range(len(frames) * 2 // 5, len(frames)), self._frames_each(len(held) * HELD_OUT)):
                 wanted = frames[index].stamp_ns - horizon * NS_PER_S
                 origin = min(results[:index], key=lambda result: abs(result.stamp_ns - wanted))
                 truth = self._labelled(frames[index])[1]
@@ -181,13 +190,13 @@ class Adaptation:
         names = ("present", f"{horizon:g} s ahead")
         return {name: Confusion(classes, part).miou() for name, part in zip(names, counts, strict=True)}
 
-    def _fit(self, task: Task) -> None:
+    def _fit(self, task: Task, out: Path) -> None:
         kind = task.card.kind
         task.start_from(load_checkpoint(self._old / f"{kind}.safetensors", kind))
         left = self._job.minutes - self._spent / 60
         minutes = self._once(f"{kind} minutes", lambda: max(LEAST_MINUTES, SHARES[kind] * left))
         log.info("training the %s for %.1f minutes", kind, minutes)
-        Trainer(task, Run(self._work, self._device, self._workers, fit_minutes=minutes)).train()
+        Trainer(task, Run(out, self._device, self._workers, fit_minutes=minutes)).train()
 
     def _fit_segmenter(self, trained: Sequence[str], held: Sequence[str]) -> None:
         recipe = load_recipe(SegmenterRecipe, "segmenter", "adapt")
@@ -196,7 +205,7 @@ class Adaptation:
         recipe = recipe.model_copy(update=changes | {"crop": crop})
 
         def label(excerpt: str) -> list[Example]:
-            frames = _evenly(list(open_source(excerpt)), FRAMES_AN_EXCERPT + 1)[:-1]
+            frames = _evenly(list(open_source(excerpt)), self._frames_each(len(trained)) + 1)[:-1]
             return [self._labelled(frame, recipe.distillation.threshold) for frame in frames]
 
         examples = [example for labelled in team.share_out(label, trained, "teacher") for example in labelled]
@@ -204,7 +213,20 @@ class Adaptation:
         words = f"{len(examples)} frames, model-labelled by teacher {self._teacher.fingerprint}"
         lessons = Lessons(classes, [last], [Pool(examples, range(len(examples)), len(classes))], [1.0], [words])
         lessons.add_streets(recipe)
-        self._fit(SegmenterTask(recipe, lessons))
+        self._fit(task := SegmenterTask(recipe, lessons), self._work / "fitted")
+        if team.leads():
+            new, old = (
+                load_checkpoint(f / "segmenter.safetensors", "segmenter") for f in (self._work / "fitted", self._old)
+            )
+            task.model.load_state_dict(
+                {
+                    name: tensor.float().lerp(old.tensors[name].float(), KEPT_SHARE)
+                    for name, tensor in new.tensors.items()
+                }
+            )
+            save_checkpoint(
+                self._work / "segmenter.safetensors", task.model, new.card.model_copy(update={"scores": {}})
+            )
 
     def _fit_forecaster(self, trained: Sequence[str], held: Sequence[str]) -> None:
         recipe = load_recipe(ForecasterRecipe, "forecaster", "adapt")
@@ -216,7 +238,7 @@ class Adaptation:
         cache = ClipCache(self._work, encoder, base.fingerprint, recipe, ReadOptions())
         clips, held_clips, _ = gather_clips(cache, trained, held[:1], recipe)
         words = [f"{len(trained)} excerpts of {SECONDS:g} s from: {', '.join(Path(d).name for d in self._job.drives)}"]
-        self._fit(ForecasterTask(recipe, segmenter, base, clips, held_clips, words))
+        self._fit(ForecasterTask(recipe, segmenter, base, clips, held_clips, words), self._work)
 
     def _finish(self, chosen: Path) -> None:
         with staged(self._out) as draft:
