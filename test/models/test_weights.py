@@ -28,12 +28,12 @@ def rewrite(path, **changes):
 
 def test_the_shipped_checkpoints_are_fp16_and_say_what_they_are():
     paths = list((SHARE / "weights").rglob("*.safetensors"))
-    assert {path.stem for path in paths} == {"teacher", "segmenter", "forecaster"}
+    assert {path.stem for path in paths} == {"teacher", "segmenter", "forecaster", "flow"}
     assert sum(path.stat().st_size for path in paths) < 45e6
     for path in paths:
         checkpoint = load_checkpoint(path, path.stem)
         card = checkpoint.card
-        assert len(card.classes.names) == len(card.classes.colors) == 11
+        assert len(card.classes.names) == len(card.classes.colors) == (0 if card.kind == "flow" else 11)
         assert card.training["data"] and card.training["recipe"] and card.scores
         assert {tensor.dtype for tensor in checkpoint.tensors.values()} <= {torch.float16, torch.int64}
 
