@@ -28,7 +28,8 @@ def set_parameter(probe, node, name, value):
 
 def test_the_parameter_file_and_the_docs_follow_the_declarations():
     listed = yaml.safe_load((SHARE / "config" / "params.yaml").read_text())["/**"]["ros__parameters"]
-    assert listed == {**CameraParameters().model_dump(), **ForecasterParameters().model_dump(), "use_sim_time": False}
+    declared = CameraParameters().model_dump() | ForecasterParameters().model_dump() | FlowParameters().model_dump()
+    assert listed == declared | {"use_sim_time": False, "flow": False}
     assert markdown_table() in (Path(__file__).parents[2] / "docs" / "ros.md").read_text()
 
 
