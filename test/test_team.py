@@ -40,7 +40,8 @@ def test_forecasting_shares_out_the_bags(fleet, tiny_weights, tmp_path):
     assert [len(list((tmp_path / "out" / car / "monday" / "present").iterdir())) for car in "abc"] == [14, 20, 16]
 
 
-def test_a_training_step_gives_the_same_gradients(tiny_weights, tmp_path):
+def test_a_training_step_gives_the_same_gradients(tiny_weights, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=":")
     write_camvid(tmp_path / "camvid")
     write_video(tmp_path / "drive.mp4", street_frames(40))
     script = [Path(__file__).parent / "support" / "gradients.py", tmp_path, tiny_weights]

@@ -12,7 +12,7 @@ from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 
 from f2mf_ros.msg import Forecast
-from f2mf_ros.nodes.parameters import FIELDS, CameraParameters, ForecasterParameters, markdown_table
+from f2mf_ros.nodes.parameters import FIELDS, CameraParameters, FlowParameters, ForecasterParameters, markdown_table
 from f2mf_ros.resources import SHARE
 from support.drives import street_frames
 from support.ros import Camera, image_of, pixels
