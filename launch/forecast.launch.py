@@ -30,9 +30,8 @@ def _value(text: str, like: Any) -> Any:
     return yaml.safe_load(text)
 
 
-def _flow_in(params_file: str) -> bool:
-    sections = yaml.safe_load(Path(params_file).read_bytes()) or {}
-    return any(section.get("ros__parameters", {}).get("flow") for section in sections.values())
+def _asks_for_flow(section: Any) -> bool:
+    return isinstance(section, dict) and (section.get("flow") is True or any(map(_asks_for_flow, section.values())))
 
 
 def _nodes(context: LaunchContext) -> list[Node]:
@@ -41,13 +40,13 @@ def _nodes(context: LaunchContext) -> list[Node]:
         known = [*DEFAULTS, *INCLUDED, "image", "camera_info", "namespace", "rviz", "split", "params_file"]
         if name not in known and (close := get_close_matches(name, known, 1, cutoff=0.75)):
             get_logger("f2mf_ros").warning(f"{name}:= is not one of f2mf_ros's arguments; did you mean {close[0]}?")
-    if not Path(given["params_file"]).is_file():
+    if not (file := Path(given["params_file"])).is_file():
         raise RuntimeError(f"params_file {given['params_file']} does not exist")
     overrides = {name: _value(given[name], like) for name, like in (DEFAULTS | INCLUDED).items() if given.get(name)}
     split = given["split"].lower() == "true"
     optional = {
         "player_node": "source" in overrides,
-        "flownet_node": overrides.get("flow", _flow_in(given["params_file"])),
+        "flownet_node": overrides.get("flow", split and _asks_for_flow(yaml.safe_load(file.read_bytes()))),
     }
     executables = ["camera_node", "forecaster_node", *filter(optional.get, optional)] if split else ["perception_node"]
     nodes = [
