@@ -1,6 +1,7 @@
 """The Fast DDS profiles that ship with the package."""
 
 import os
+from pathlib import Path
 
 from f2mf_ros.resources import SHARE
 
@@ -14,15 +15,21 @@ def users_profile() -> str:
     return next(filter(None, map(os.environ.get, VARIABLES)), "")
 
 
+def _choose(profile: Path) -> None:
+    os.environ.update(dict.fromkeys(VARIABLES, str(profile)))
+    if os.environ.get("ROS_DISTRO", "") >= "kilted":  # The names are alphabetical. These warn of the older variable.
+        del os.environ[VARIABLES[0]]
+
+
 def use_our_profile() -> None:
     """Unless the user has one. With ROS_LOCALHOST_ONLY, our UDP transport would undo that setting."""
     if not users_profile() and os.environ.get("ROS_LOCALHOST_ONLY") != "1":
-        os.environ.update(dict.fromkeys(VARIABLES, str(PROFILE)))
+        _choose(PROFILE)
 
 
 def isolate() -> None:
     """Keeps this process and its children off the network, and out of the domain of any running system."""
-    os.environ.update(dict.fromkeys(VARIABLES, str(LOOPBACK_PROFILE)))
+    _choose(LOOPBACK_PROFILE)
     os.environ.update(ROS_DOMAIN_ID=str(60 + os.getpid() % 40), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     for name in ("ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS"):
         os.environ.pop(name, None)
