@@ -3,6 +3,6 @@ base: second
 steps: 1000000
 validate_every: 1000000
 validation_samples: 2
-learning_rate: 3.0e-4
+learning_rate: 1.5e-4
 warm_up: 10
 settle_norms: 0

@@ -4,12 +4,13 @@ pretrained: false
 frozen: []
 steps: 1000000
 validate_every: 1000000
-crop: 288
-scale: [0.75, 1.3]
-learning_rate: 5.0e-4
+crop: 256
+scale: [0.85, 1.15]
+learning_rate: 3.0e-5
 final_learning_rate: 1.0e-6
-warm_up: 20
-loss_zoom: 1
-paste: 0.3
-other_cameras: 0.15
-street: 0.03
+backbone_rate: 1.0
+warm_up: 10
+settle_norms: 0
+rare_crops: 0.5
+paste: 0.8  # Without it, a few scenes make it forget people and signs.
+other_cameras: 0

@@ -1,20 +1,43 @@
 """Short stretches from all through a user's drives, as folders of pictures. They bound the work of adapting."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import cv2
+import numpy as np
 
+from f2mf_ros import team
+from f2mf_ros.errors import F2MFError
 from f2mf_ros.files import staged
-from f2mf_ros.io.frame import NS_PER_S, Frame
+from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.spread import Spread
 from f2mf_ros.runtime.region import window
 from f2mf_ros.training.clips import unbroken
 
-SECONDS = 2.0
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+SECONDS = 1.5  # a history and the longest horizon
+HELD_OUT = 5  # one in so many drives, or of the one drive's excerpts
 RATE = 15.0  # frames a second, at most
 FIRST_STAMP = 10**18  # so that the names read as nanoseconds
+
+
+class Split(NamedTuple):
+    trained: list[str]
+    held: list[str]
+    words: str  # for what is held out
+
+
+def evenly(items: Sequence[T], most: int) -> list[T]:
+    """The middles of equal parts."""
+    count = min(most, len(items))
+    return [items[i] for i in ((np.arange(count) + 0.5) * len(items) / count).astype(int)]
 
 
 def _stretches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
@@ -26,7 +49,7 @@ def _stretches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
             stretch = []
 
 
-def write_excerpts(folder: Path, frames: Iterable[Frame], most: int, crop: tuple[float, ...], pixels: int) -> None:
+def _write(folder: Path, frames: Iterable[Frame], most: int, crop: tuple[float, ...], pixels: int) -> None:
     """Each goes into a numbered subfolder, cropped, and shrunk if it has more than `pixels`."""
 
     def pack(stretch: list[Frame]) -> dict[str, bytes]:
@@ -48,3 +71,37 @@ def write_excerpts(folder: Path, frames: Iterable[Frame], most: int, crop: tuple
             (excerpt := draft / f"{folder.name}-{number:05}").mkdir()
             for name, data in files.items():
                 (excerpt / name).write_bytes(data)
+
+
+def cut_drives(
+    folder: Path, drives: Sequence[str], options: ReadOptions, most: int, crop: tuple[float, ...], pixels: int
+) -> dict[str, list[str]]:
+    """The excerpts of each drive that has any, as paths within `folder`. In all there are up to twice `most`."""
+
+    def cut(index: int) -> list[str]:
+        own = folder / f"{index:05}"
+        try:
+            if not own.exists():
+                _write(own, open_source(drives[index], options), 2 * math.ceil(most / len(drives)), crop, pixels)
+        except F2MFError as error:
+            if len(drives) == 1:
+                raise
+            log.warning("left out %s: %s", drives[index], error)
+            return []
+        return sorted(str(path.relative_to(folder)) for path in own.iterdir())
+
+    cuts = zip(drives, team.share_out(cut, range(len(drives)), "excerpts"), strict=True)
+    return {drive: excerpts for drive, excerpts in cuts if excerpts}
+
+
+def split(cuts: dict[str, list[str]]) -> Split:
+    """Holds out whole drives, or the end of the only one."""
+    if sum(map(len, cuts.values())) < 2:
+        raise F2MFError(f"adapting takes at least two stretches of {SECONDS:g} s without a gap")
+    if len(cuts) == 1:
+        [(drive, excerpts)] = cuts.items()
+        start = -max(1, len(excerpts) // HELD_OUT)
+        return Split(excerpts[:start], excerpts[start:], f"the end of {drive}")
+    apart = list(cuts)[HELD_OUT // 2 :: HELD_OUT] or list(cuts)[-1:]
+    trained = [excerpt for drive, excerpts in cuts.items() if drive not in apart for excerpt in excerpts]
+    return Split(trained, [excerpt for drive in apart for excerpt in cuts[drive]], ", ".join(apart))

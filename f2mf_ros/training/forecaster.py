@@ -146,10 +146,6 @@ class ForecasterTask(Task):
         shape = self.clips[rng.choice(len(self.clips), p=self.odds)].shape
         return partial(self.sample, among=self.by_shape[shape])
 
-    def set_training(self, done: float) -> None:
-        """A few frames give noisy statistics, above all of the inputs that are one number a frame."""
-        self.model.train(done < self.recipe.settle_norms)
-
     def forecast(self, batch: Batch) -> Future:
         history = Encoded(*(batch.get(name, torch.empty(0)).float() for name in Encoded._fields))
         slots = self.model.networks_for(self.checked_horizons)

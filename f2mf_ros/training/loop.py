@@ -79,7 +79,7 @@ class Task(ABC):
 
     def set_training(self, done: float) -> None:
         """Before each step. `done` is the share of the run that is behind it."""
-        self.model.train()
+        self.model.train(done < self.recipe.settle_norms)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class Recipe(Settings):
     final_learning_rate: NonNegativeFloat = 1e-6  # reached along a cosine
     warm_up: NonNegativeInt = 0  # steps
     weight_decay: NonNegativeFloat = 1e-4
+    # Batch norm keeps its statistics after this share of the steps. Those of a few frames or scenes are noisy.
+    settle_norms: float = Field(1.0, ge=0, le=1)
     validate_every: PositiveInt = 500  # steps
 
 
@@ -73,7 +75,6 @@ class ForecasterRecipe(Recipe):
     streets: NonNegativeInt = 0  # synthetic drives to add
     feature_loss: NonNegativeFloat = 0.2  # with the detail path: the weight of the paper's three losses
     flow_loss: NonNegativeFloat = 0.5  # and that of the flow that was measured to the future frame
-    settle_norms: float = Field(1.0, ge=0, le=1)  # batch norm keeps its statistics after this share of the steps
     validation_samples: PositiveInt = 96
 
 

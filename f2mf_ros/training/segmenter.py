@@ -83,6 +83,6 @@ class SegmenterTask(Task):
         ]
 
     def set_training(self, done: float) -> None:
-        self.model.train()
+        super().set_training(done)
         for module in self.frozen:
             module.eval()

@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -24,6 +25,7 @@ from f2mf_ros.training.loop import Batch, Task
 from f2mf_ros.training.recipes import Distillation, TeacherRecipe
 
 CROP = 24  # tokens
+WHITE, MOST_GAIN = 200, 8  # A darker picture is brightened towards this, which makes its labels better.
 
 
 class CachedTokens:
@@ -107,7 +109,9 @@ class Teacher:
 
     @torch.no_grad()
     def label(self, rgb: np.ndarray, threshold: float = 0.0) -> np.ndarray:
-        return to_labels(self._head(self._tokens.batch_of_one(rgb)), rgb.shape[:2], threshold)
+        gain = np.clip(WHITE / max(1.0, float(np.percentile(rgb[::4, ::4], 99.5))), 1, MOST_GAIN)
+        tokens = self._tokens.batch_of_one(cv2.convertScaleAbs(rgb, alpha=gain))
+        return to_labels(self._head(tokens), rgb.shape[:2], threshold)
 
     def label_drive(
         self, name: str, frames: Iterable[Frame], settings: Distillation

@@ -1,10 +1,19 @@
+from functools import partial
+
+import numpy as np
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from f2mf_ros.models.weights import load_weights
 from f2mf_ros.runtime import Pipeline
-from f2mf_ros.training import adapt, lessons
+from f2mf_ros.training import adapt
 from f2mf_ros.training.adapt import Adaptation, Outcome
-from support.command import f2mf
+from f2mf_ros.training.excerpts import evenly, split
+from f2mf_ros.training.recipes import load_recipe
+from f2mf_ros.training.teacher import Teacher
+from support.command import f2mf, torchrun
 from support.drives import street_frames, write_camvid, write_video
 from support.recipes import TEACHER
 
@@ -18,8 +27,7 @@ def teacher(tmp_path_factory):
 
 
 @pytest.fixture
-def run(tiny_weights, teacher, tmp_path, monkeypatch):
-    monkeypatch.setattr(lessons, "STREETS", 1)
+def run(tiny_weights, teacher, tmp_path):
     drive = write_video(tmp_path / "drive.mp4", street_frames(70))
     options = [
         "--out",
@@ -31,7 +39,7 @@ def run(tiny_weights, teacher, tmp_path, monkeypatch):
         "--cache",
         tmp_path / "cache",
     ]
-    return lambda *more: f2mf("adapt", drive, *options, "--minutes", 0, "--device", "cpu", *more)
+    return lambda *more, by=f2mf: by("adapt", drive, *options, "--minutes", 0, "--device", "cpu", *more)
 
 
 def test_it_resumes_after_an_interruption_and_gains(run, tiny_weights, tmp_path, monkeypatch, capsys):
@@ -39,6 +47,8 @@ def test_it_resumes_after_an_interruption_and_gains(run, tiny_weights, tmp_path,
         raise KeyboardInterrupt
 
     monkeypatch.setattr(adapt, "LEAST_MINUTES", 0.05)
+    # These weights start out random, and have further to go than trained ones.
+    monkeypatch.setattr(adapt, "load_recipe", partial(load_recipe, overrides=["learning_rate=0.002", "settle_norms=1"]))
     with monkeypatch.context() as patch:
         patch.setattr(Adaptation, "_fit_forecaster", interrupted)
         assert run() is not None
@@ -71,6 +81,43 @@ def test_better_means_no_worse_at_anything(after, better):
 
 
 def test_a_drive_that_is_too_short_is_explained(run, tmp_path):
-    write_video(tmp_path / "drive.mp4", street_frames(25))
-    assert "two stretches of 2 s" in run()
+    write_video(tmp_path / "drive.mp4", street_frames(20))
+    assert "two stretches of 1.5 s" in run()
     assert not list(tmp_path.glob("mine*"))
+
+
+def test_two_processes_write_one_set_of_weights(run, tmp_path):
+    (tmp_path / "broken.mp4").write_bytes(b"nonsense")
+    other = write_video(tmp_path / "other.mp4", street_frames(25))
+    done = run(tmp_path / "broken.mp4", other, by=partial(torchrun, "-m", "f2mf_ros.cli"))
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count(f"held out: {other}") == 1
+    assert f"left out {tmp_path / 'broken.mp4'}" in done.stderr
+    assert load_weights(tmp_path / "mine").forecaster.config.time_input
+    assert not (tmp_path / "mine.partial").exists()
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=20).filter(lambda counts: sum(counts) > 1))
+def test_whole_drives_are_held_out_or_the_end_of_the_only_one(counts):
+    cuts = {str(drive): [(drive, number) for number in range(count)] for drive, count in enumerate(counts)}
+    trained, held, _ = split(cuts)
+    assert trained and held
+    assert sorted(trained + held) == [excerpt for excerpts in cuts.values() for excerpt in excerpts]
+    if len(counts) == 1:
+        assert max(trained) < min(held)
+    else:
+        assert not {drive for drive, _ in trained} & {drive for drive, _ in held}
+
+
+@given(st.integers(1, 300), st.integers(1, 300))
+def test_an_even_choice_repeats_nothing_and_leaves_no_long_gap(count, most):
+    chosen = evenly(range(count), most)
+    assert len(set(chosen)) == len(chosen) == min(count, most)
+    assert all(min(abs(item - near) for near in chosen) <= count / most for item in range(count))
+
+
+def test_the_teacher_gives_a_dark_picture_the_labels_of_a_bright_one(teacher, tmp_path):
+    label = Teacher(teacher, torch.device("cpu"), tmp_path).label
+    dark = street_frames(1)[0].rgb // 8
+    assert len(np.unique(label(dark))) > 1
+    assert (label(dark) == label(4 * dark)).mean() > 0.999
