@@ -31,8 +31,8 @@ class PedestrianWarning(Node):
                 "the forecast is expired: the corridor is not being watched", throttle_duration_sec=5
             )
             return
-        labels = self.bridge.imgmsg_to_cv2(forecast.labels, "mono8")
-        confidence = self.bridge.imgmsg_to_cv2(forecast.confidence, "mono8")
+        labels = self.bridge.imgmsg_to_cv2(forecast.labels)
+        confidence = self.bridge.imgmsg_to_cv2(forecast.confidence)
         corridor = cv2.fillPoly(np.zeros_like(labels), [(CORRIDOR * labels.shape[::-1]).astype(np.int32)], 1) > 0
         pedestrian = (labels == forecast.class_names.index("pedestrian")) & (confidence >= LEAST_CONFIDENCE)
         if (pedestrian & corridor).mean() > LEAST_AREA:

@@ -15,10 +15,14 @@ def users_profile() -> str:
     return next(filter(None, map(os.environ.get, VARIABLES)), "")
 
 
+def variable() -> str:
+    """The one that the sourced ROS reads. The releases' names are alphabetical."""
+    return VARIABLES[os.environ.get("ROS_DISTRO", "") >= "kilted"]
+
+
 def _choose(profile: Path) -> None:
-    os.environ.update(dict.fromkeys(VARIABLES, str(profile)))
-    if os.environ.get("ROS_DISTRO", "") >= "kilted":  # The names are alphabetical. These warn of the older variable.
-        del os.environ[VARIABLES[0]]
+    os.environ.pop(VARIABLES[0], None)  # Kilted warns of it.
+    os.environ.update(dict.fromkeys((variable(), VARIABLES[1]), str(profile)))
 
 
 def use_our_profile() -> None:

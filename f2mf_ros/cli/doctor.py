@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 from typer import Exit, Option
 
 from f2mf_ros.cli.options import Device, Weights
-from f2mf_ros.dds import PROFILE, users_profile
+from f2mf_ros.dds import PROFILE, users_profile, variable
 from f2mf_ros.errors import F2MFError
 
 SHARED_MEMORY_MB = 256  # a 64 MB segment each for the camera driver, our nodes and RViz
@@ -81,11 +81,9 @@ def _dds() -> Finding:
             f"our profile is for Fast DDS, not {os.environ['RMW_IMPLEMENTATION']}: tune that for large images"
         )
     if not (profile := users_profile()):
-        return Advice(
-            f"the camera driver may lose large frames: start it with FASTRTPS_DEFAULT_PROFILES_FILE={PROFILE}"
-        )
+        return Advice(f"the camera driver may lose large frames: start it with {variable()}={PROFILE}")
     if not os.path.isfile(profile):
-        raise F2MFError(f"the profile {profile} does not exist: set FASTRTPS_DEFAULT_PROFILES_FILE={PROFILE}")
+        raise F2MFError(f"the profile {profile} does not exist: set {variable()}={PROFILE}")
     if (free := shutil.disk_usage("/dev/shm").free >> 20) < SHARED_MEMORY_MB:
         return Advice(f"/dev/shm has only {free} MB free: run a container with --ipc=host or --shm-size=1g")
     return profile

@@ -25,11 +25,8 @@ def pedestrian_at(column):
 
 
 def test_it_warns_only_of_a_pedestrian_in_the_corridor(probe):
-    if subprocess.run(
-        [sys.executable, "-c", f"{WITH_CV_BRIDGE}; cv_bridge.CvBridge().encoding_to_cvtype2('mono8')"],
-        capture_output=True,
-    ).returncode:
-        pytest.skip("there is no cv_bridge that works with this NumPy")
+    if b"Traceback" in subprocess.run([sys.executable, "-c", WITH_CV_BRIDGE], capture_output=True).stderr:
+        pytest.skip("there is no cv_bridge that was built for this NumPy")
     script = f"{WITH_CV_BRIDGE}, runpy; runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
     example = probe.run(sys.executable, "-c", script, "--ros-args", "-r", f"__ns:={probe.get_namespace()}")
     publisher, expired = probe.create_publisher(Forecast, "forecast", 1), pedestrian_at(78)
