@@ -35,6 +35,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("f2mf_ros").setLevel(logging.INFO)
     logging.getLogger("timm").setLevel(logging.ERROR)  # It warns about the classifier, which we leave out on purpose.
+    logging.getLogger("huggingface_hub").propagate = False  # It has a handler of its own.
     try:
         app(prog_name="f2mf")
     except (F2MFError, OSError) as error:

@@ -34,7 +34,7 @@ class BaseNode(LifecycleNode, Generic[P]):
         super().__init__(name, **options)
         self.settings = declare(self, schema)
         self.health = Health()
-        self.configured = self.active = False
+        self.configured = self.active = self._reported = False
         self.hardware = ""
         self.outputs_lock = threading.RLock()  # held to publish from another thread, and to destroy publishers
         self._failure = ""
@@ -134,8 +134,9 @@ class BaseNode(LifecycleNode, Generic[P]):
         for warning in warnings:
             level = max(level, DiagnosticStatus.WARN)
             self.report(warning)
-        if cause and self.active and state is not State.WARMING_UP:
+        if cause and self.active and state is not State.WARMING_UP and (self._reported or state is State.FAILED):
             self.report(cause, error=state is State.FAILED)
+        self._reported = True  # The first status is due as the node starts to spin, before any input can have come.
         values = {"state": state.value, "device": self.hardware} | self.values()
         status = DiagnosticStatus(
             level=level,
