@@ -82,7 +82,9 @@ class FlowNet(nn.Module):
 
     def _correlated(self, first: Tensor, second: Tensor) -> Tensor:
         if self.config.normalise:
-            return correlate(unit_length(first), unit_length(second), WINDOW, STEP)
+            # Centred, unrelated cells score zero like those out of view, of which a small crop has many more.
+            centre = first.mean((2, 3), keepdim=True)
+            return correlate(unit_length(first - centre), unit_length(second - centre), WINDOW, STEP)
         return correlate(first / first.shape[1], second, WINDOW, STEP)
 
     def forward(self, first: Tensor, second: Tensor) -> FlowPyramid:
