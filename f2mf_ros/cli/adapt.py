@@ -42,7 +42,9 @@ def adapt(
     chosen = join_team(device)
     outcome = Adaptation(job, Teacher(teacher, chosen, cache), out.absolute(), chosen, workers).run()
     if team.leads():
-        rows = [[name, before, outcome.after[name]] for name, before in outcome.before.items()]
+        rows = [[name, *means] for name, means in outcome.means.items()]
+        classes = [[name, iou, outcome.after["present"][name]] for name, iou in outcome.before["present"].items()]
         print(f"Against the teacher's labels of what was held out: {outcome.held_out}")
-        print(tabulate(rows, ["mIoU", "before", "after"], floatfmt=".1f"))
+        for title, table in (("IoU, present", classes), ("mIoU", rows)):
+            print(tabulate(table, [title, "before", "after"], floatfmt=".1f"), end="\n\n")
         print(f"wrote {out}" if outcome.better else f"the new weights are no better, so {out} holds the old ones")

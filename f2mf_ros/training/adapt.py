@@ -25,7 +25,7 @@ from f2mf_ros.runtime.engine import Encoder
 from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
 from f2mf_ros.runtime.region import Mask, window
 from f2mf_ros.training.clips import ClipCache, gather_clips
-from f2mf_ros.training.excerpts import HELD_OUT, SECONDS, Split, cut_drives, evenly, split
+from f2mf_ros.training.excerpts import HELD_OUT, SECONDS, Cutter, Split, evenly, split
 from f2mf_ros.training.forecaster import ForecasterTask
 from f2mf_ros.training.labels import Example
 from f2mf_ros.training.lessons import Lessons, Pool
@@ -39,14 +39,15 @@ log = logging.getLogger(__name__)
 
 KINDS = ("segmenter", "forecaster")
 EXCERPTS_A_MINUTE = {"cpu": 7, "cuda": 40}  # of the budget, for each process
+EXCERPTS = (2 * HELD_OUT, 600)  # at least and at most. Their labelled frames stay in memory, 5 MB an excerpt.
 FRAMES_AN_EXCERPT = (2, 8)  # that the teacher labels: more if the drives are short for the budget
 FORECAST_SHARE = 0.4  # of as many excerpts as the budget allows. The forecaster needs fewer scenes, but every frame.
 KEPT_SHARE = 0.25  # of the old segmenter in the new one. A few scenes would make it forget all others.
-SHARES = {"segmenter": 0.65, "forecaster": 0.75}  # of the time that is left when each starts
+SHARES = {"reading": 0.2, "segmenter": 0.65, "forecaster": 0.75}  # of the time that is left when each starts
 LEAST_MINUTES = 0.02
 MASK_SIZE = (1080, 1920)
 
-Scores = dict[str, float]
+Scores = dict[str, dict[str, float]]  # for the present and the forecast: the IoU of each class that the teacher saw
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Job:
     minutes: float
 
 
+def _mean(by_class: dict[str, float]) -> float:
+    return sum(by_class.values()) / len(by_class) if by_class else math.nan
+
+
 @dataclass(frozen=True)
 class Outcome:
     held_out: str
@@ -66,9 +71,14 @@ class Outcome:
     after: Scores
 
     @property
+    def means(self) -> dict[str, tuple[float, float]]:
+        """mIoU before and after, over the same classes."""
+        return {name: (_mean(before), _mean(self.after[name])) for name, before in self.before.items()}
+
+    @property
     def better(self) -> bool:
         """In sum, and not at the cost of either the present or the forecast."""
-        gains = [self.after[name] - self.before[name] for name in self.before]
+        gains = [after - before for before, after in self.means.values()]
         return all(gain >= 0 for gain in gains) and sum(gains) > 0
 
 
@@ -82,7 +92,7 @@ class Adaptation:
             raise F2MFError(f"{out} exists, and weights are never replaced: choose another --out")
         hidden = Mask(job.mask).hidden(MASK_SIZE)
         self._hidden = None if hidden is None else hidden[window(job.crop, MASK_SIZE)].view(np.uint8)
-        self._most_excerpts = max(2 * HELD_OUT, round(EXCERPTS_A_MINUTE[device.type] * team.size() * job.minutes))
+        self._most_excerpts = round(np.clip(EXCERPTS_A_MINUTE[device.type] * team.size() * job.minutes, *EXCERPTS))
         self._work = out.with_name(f"{out.name}.partial")
         identity = repr((job, teacher.fingerprint, self._base.fingerprint, self._base.forecaster_fingerprint))
         self._plan = Plan(self._work, identity)
@@ -93,9 +103,10 @@ class Adaptation:
 
     def _excerpts(self) -> Split:
         job, folder, most = self._job, self._work / "excerpts", self._most_excerpts
-        pixels = 2 * self._base.segmenter.config.pixels
+        cutter = Cutter(job.options, job.crop, 2 * self._base.segmenter.config.pixels)
+        seconds = 60 * SHARES["reading"] * job.minutes
         try:
-            cuts = self._plan.once("cuts", lambda: cut_drives(folder, job.drives, job.options, most, job.crop, pixels))
+            cuts = self._plan.once("cuts", lambda: cutter.cut_drives(folder, job.drives, most, seconds))
             trained, held, words = split({drive: [str(folder / name) for name in own] for drive, own in cuts.items()})
         except F2MFError:
             self._plan.discard()  # Other drives or settings must follow, and it would refuse them.
@@ -109,7 +120,7 @@ class Adaptation:
         return frame.rgb, labels
 
     def _score(self, weights: Path, held: Sequence[str]) -> Scores:
-        """mIoU against the teacher, on the later frames of each excerpt: of their own map, and of its forecast."""
+        """Against the teacher, on the later frames of each excerpt: of their own map, and of its forecast."""
         pipeline = Pipeline(HORIZONS[:1], str(self._device), weights)
         classes, horizon = len(pipeline.classes), pipeline.horizons[0]
 
@@ -126,9 +137,13 @@ class Adaptation:
                     forecast.add(truth, origin.forecasts[0].labels)
             return np.stack([present.counts, forecast.counts])
 
-        counts = np.sum(team.share_out(count, held, "scoring"), 0)
-        names = ("present", f"{horizon:g} s ahead")
-        return {name: Confusion(classes, part).miou() for name, part in zip(names, counts, strict=True)}
+        def by_class(counts: np.ndarray) -> dict[str, float]:
+            # Were the other classes counted, one stray pixel of one would take a tenth off the mean.
+            iou = Confusion(classes, counts).iou()
+            return {name: float(iou[i]) for i, name in enumerate(pipeline.classes) if counts[i].any()}
+
+        now, ahead = np.sum(team.share_out(count, held, "scoring"), 0)
+        return {"present": by_class(now), f"{horizon:g} s ahead": by_class(ahead)}
 
     def _fit(self, task: Task, out: Path) -> None:
         kind = task.card.kind

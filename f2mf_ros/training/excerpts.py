@@ -2,7 +2,10 @@
 
 import logging
 import math
+import shutil
+import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -49,49 +52,57 @@ def _stretches(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
             stretch = []
 
 
-def _write(folder: Path, frames: Iterable[Frame], most: int, crop: tuple[float, ...], pixels: int) -> None:
-    """Each goes into a numbered subfolder, cropped, and shrunk if it has more than `pixels`."""
+@dataclass(frozen=True)
+class Cutter:
+    options: ReadOptions
+    crop: tuple[float, ...]
+    pixels: int  # A larger picture is shrunk to this.
 
-    def pack(stretch: list[Frame]) -> dict[str, bytes]:
-        files = {}
+    def _write(self, folder: Path, stretch: list[Frame]) -> Path:
+        folder.mkdir()
         for frame in stretch:
-            rgb = frame.rgb[window(crop, (frame.rgb.shape[0], frame.rgb.shape[1]))]
-            if (scale := math.sqrt(pixels / rgb[..., 0].size)) < 1:
+            rgb = frame.rgb[window(self.crop, (frame.rgb.shape[0], frame.rgb.shape[1]))]
+            if (scale := math.sqrt(self.pixels / rgb[..., 0].size)) < 1:
                 rgb = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             packed = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 98])[1]
-            files[f"{FIRST_STAMP + frame.stamp_ns - stretch[0].stamp_ns}.jpg"] = packed.tobytes()
-        return files
+            (folder / f"{FIRST_STAMP + frame.stamp_ns - stretch[0].stamp_ns}.jpg").write_bytes(packed.tobytes())
+        return folder
 
-    chosen: Spread[dict[str, bytes]] = Spread(SECONDS, most)
-    for stretch in _stretches(frames):
-        chosen.offer(stretch[0].stamp_ns, pack, stretch)
-    with staged(folder) as draft:
-        draft.mkdir()
-        for number, files in enumerate(chosen.items):
-            (excerpt := draft / f"{folder.name}-{number:05}").mkdir()
-            for name, data in files.items():
-                (excerpt / name).write_bytes(data)
+    def _cut(self, folder: Path, drive: str, most: int, seconds: float) -> None:
+        chosen: Spread[Path] = Spread(SECONDS, most)
+        deadline = time.monotonic() + seconds
+        with staged(folder) as draft:
+            draft.mkdir()
+            for number, stretch in enumerate(_stretches(open_source(drive, self.options))):
+                if number >= HELD_OUT and time.monotonic() > deadline:
+                    log.warning("the budget allows reading only the first %.0f s of %s", number * SECONDS, drive)
+                    break
+                chosen.offer(stretch[0].stamp_ns, self._write, draft / f"{folder.name}-{number:07}", stretch)
+                for dropped in set(draft.iterdir()).difference(chosen.items):
+                    shutil.rmtree(dropped)
 
+    def cut_drives(self, folder: Path, drives: Sequence[str], most: int, seconds: float) -> dict[str, list[str]]:
+        """The excerpts of each drive that has any, as paths within `folder`.
 
-def cut_drives(
-    folder: Path, drives: Sequence[str], options: ReadOptions, most: int, crop: tuple[float, ...], pixels: int
-) -> dict[str, list[str]]:
-    """The excerpts of each drive that has any, as paths within `folder`. In all there are up to twice `most`."""
+        If the drives are long enough, there are `most` to twice as many. Reading ends after about `seconds`.
+        """
+        drives = evenly(drives, most)
+        share = min(1, team.size() / len(drives))
 
-    def cut(index: int) -> list[str]:
-        own = folder / f"{index:05}"
-        try:
-            if not own.exists():
-                _write(own, open_source(drives[index], options), 2 * math.ceil(most / len(drives)), crop, pixels)
-        except F2MFError as error:
-            if len(drives) == 1:
-                raise
-            log.warning("left out %s: %s", drives[index], error)
-            return []
-        return sorted(str(path.relative_to(folder)) for path in own.iterdir())
+        def cut(index: int) -> list[str]:
+            own = folder / f"{index:05}"
+            try:
+                if not own.exists():
+                    self._cut(own, drives[index], 2 * math.ceil(most / len(drives)), share * seconds)
+            except F2MFError as error:
+                if len(drives) == 1:
+                    raise
+                log.warning("left out %s: %s", drives[index], error)
+                return []
+            return sorted(str(path.relative_to(folder)) for path in own.iterdir())
 
-    cuts = zip(drives, team.share_out(cut, range(len(drives)), "excerpts"), strict=True)
-    return {drive: excerpts for drive, excerpts in cuts if excerpts}
+        cuts = zip(drives, team.share_out(cut, range(len(drives)), "excerpts"), strict=True)
+        return {drive: excerpts for drive, excerpts in cuts if excerpts}
 
 
 def split(cuts: dict[str, list[str]]) -> Split:

@@ -201,7 +201,7 @@ class Trainer:
             scores = {
                 name: round(score, 3) for name, score in task.validate(self.run.device).items() if math.isfinite(score)
             }
-        log.info("step %d: %s", progress.step, ", ".join(f"{name} {score:g}" for name, score in scores.items()))
+        log.info(", ".join([f"step {progress.step}", *(f"{name} {score:g}" for name, score in scores.items())]))
         if (score := next(iter(scores.values()), -math.inf)) >= progress.best:
             progress.best = score
             training = {**task.card.training, "recipe": task.recipe.model_dump(mode="json")}

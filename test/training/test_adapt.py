@@ -6,11 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from f2mf_ros.io.frame import ReadOptions
+from f2mf_ros.io.sources import open_source
 from f2mf_ros.models.weights import load_weights
 from f2mf_ros.runtime import Pipeline
 from f2mf_ros.training import adapt
 from f2mf_ros.training.adapt import Adaptation, Outcome
-from f2mf_ros.training.excerpts import evenly, split
+from f2mf_ros.training.excerpts import HELD_OUT, Cutter, evenly, split
 from f2mf_ros.training.recipes import load_recipe
 from f2mf_ros.training.teacher import Teacher
 from support.command import f2mf, torchrun
@@ -77,7 +79,10 @@ def test_weights_that_are_no_better_are_not_kept(run, tiny_weights, tmp_path, mo
     ("after", "better"), [((51, 41), True), ((50, 40), False), ((60, 39), False), ((60, float("nan")), False)]
 )
 def test_better_means_no_worse_at_anything(after, better):
-    assert Outcome("", {"now": 50, "later": 40}, dict(zip(("now", "later"), after, strict=True))).better == better
+    def scores(now, later):
+        return {"now": {"road": now + 9, "car": now - 9}, "later": {"road": later}}
+
+    assert Outcome("", scores(50, 40), scores(*after)).better == better
 
 
 def test_a_drive_that_is_too_short_is_explained(run, tmp_path):
@@ -121,3 +126,15 @@ def test_the_teacher_gives_a_dark_picture_the_labels_of_a_bright_one(teacher, tm
     dark = street_frames(1)[0].rgb // 8
     assert len(np.unique(label(dark))) > 1
     assert (label(dark) == label(4 * dark)).mean() > 0.999
+
+
+def test_a_long_drive_is_sampled_all_through_unless_the_budget_ends_first(tmp_path, caplog):
+    drive = str(write_video(tmp_path / "drive.mp4", street_frames(70)))
+    cutter = Cutter(ReadOptions(fps=2), (0, 0, 1, 0.5), 1800)  # 17 stretches of four frames
+    whole = cutter.cut_drives(tmp_path / "whole", [drive], 3, 1000)[drive]
+    assert 3 <= len(whole) <= 6
+    assert np.diff([0, *(int(name[-7:]) for name in whole), 16]).max() <= 4
+    assert [frame.rgb.shape for frame in open_source(tmp_path / "whole" / whole[-1])] == [(22, 80, 3)] * 4
+    assert not caplog.text
+    assert len(cutter.cut_drives(tmp_path / "start", [drive], 3, 0)[drive]) == HELD_OUT
+    assert "only the first 8 s" in caplog.text
