@@ -84,6 +84,6 @@ class FlowConfig(Settings):
     passes: PositiveInt = 1  # the pyramid's, on each level but the two finest
     # The rest is for FlowNetS and FlowNetC.
     batch_norm: bool = False
-    normalise: bool = False  # correlate features of unit length
+    normalise: bool = False  # correlate centred features of unit length
     mean: tuple[float, float, float] | None = None  # subtracted from RGB in 0..1; by default the pair's own
     flow_scale: PositiveFloat = 20.0  # pixels for one unit of the layers' output
