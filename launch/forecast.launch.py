@@ -69,7 +69,8 @@ def _nodes(context: LaunchContext) -> list[Node]:
             (f"/f2mf/{name}", f"/{namespace}/{name}".replace("//", "/"))
             for name in re.findall(r"/f2mf/(\S+)", view.read_text())
         ]
-        nodes.append(Node(package="rviz2", executable="rviz2", arguments=["-d", str(view)], remappings=shown))
+        # First, because if it is not installed, launch stops and leaves the nodes before it running.
+        nodes.insert(0, Node(package="rviz2", executable="rviz2", arguments=["-d", str(view)], remappings=shown))
     return nodes
 
 
