@@ -38,6 +38,7 @@ def lens(height: int, width: int, barrel: float) -> tuple[np.ndarray, np.ndarray
 
 def main(drives: Path, out: Path, camera: Camera = Camera.harsh) -> None:
     barrel, white, falloff, noise = LOOKS[camera]
+    darker = (255 * white * np.linspace(0, 1, 256) ** GAMMA).astype(np.float32)
     rng = np.random.default_rng(0)
     out.mkdir(parents=True)
     for drive in find_drives([drives]):
@@ -45,7 +46,6 @@ def main(drives: Path, out: Path, camera: Camera = Camera.harsh) -> None:
             for frame in open_source(drive):
                 grey = cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2GRAY)
                 where, radii = lens(*grey.shape, barrel)
-                darker = (255 * white * np.linspace(0, 1, 256) ** GAMMA).astype(np.float32)
                 light = cv2.LUT(cv2.remap(grey, where, None, cv2.INTER_LINEAR), darker) * (1 - falloff * radii)
                 seen = (light + noise * rng.standard_normal(grey.shape, np.float32)).round().clip(0, 255)
                 writer.write(cv2.cvtColor(seen.astype(np.uint8), cv2.COLOR_GRAY2RGB), frame.stamp_ns)
