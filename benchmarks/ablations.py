@@ -12,29 +12,31 @@ import typer
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from f2mf_ros.cache import CACHE, digest
 from f2mf_ros.cli.options import TEACHER
-from f2mf_ros.io.frame import ReadOptions
-from f2mf_ros.io.labelled import open_training_set
+from f2mf_ros.datasets.labelled import open_training_set
+from f2mf_ros.frame import ReadOptions
+from f2mf_ros.inference.backends import Backend
 from f2mf_ros.io.sources import find_drives, open_source
-from f2mf_ros.memory import keep_freed_memory
-from f2mf_ros.metrics import Confusion
+from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.models.sizing import resize_picture, working_size
-from f2mf_ros.models.swiftnet import Encoded
 from f2mf_ros.models.weights import find_weights, load_segmenter
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.ops.sampling import upsample
-from f2mf_ros.runtime.backends import Backend
 from f2mf_ros.runtime.engine import Encoder
 from f2mf_ros.runtime.history import choose
 from f2mf_ros.runtime.pipeline import HORIZONS
-from f2mf_ros.training.clips import Clip, ClipCache, gather_clips
-from f2mf_ros.training.forecaster import ForecasterTask
+from f2mf_ros.system.cache import CACHE, digest
+from f2mf_ros.system.memory import keep_freed_memory
+from f2mf_ros.training.data.clips import Clip, ClipCache, gather_clips
+from f2mf_ros.training.data.lessons import gather_lessons
 from f2mf_ros.training.labels import hold_out, score_held_out
-from f2mf_ros.training.lessons import gather_lessons
 from f2mf_ros.training.loop import Run, Task, Trainer
-from f2mf_ros.training.recipes import Distillation, ForecasterRecipe, SegmenterRecipe, load_recipe
-from f2mf_ros.training.segmenter import SegmenterTask
-from f2mf_ros.training.teacher import Teacher
+from f2mf_ros.training.recipes import load_recipe
+from f2mf_ros.training.recipes.forecaster import ForecasterRecipe
+from f2mf_ros.training.recipes.segmenter import Distillation, SegmenterRecipe
+from f2mf_ros.training.tasks.forecaster import ForecasterTask
+from f2mf_ros.training.tasks.segmenter import SegmenterTask
+from f2mf_ros.training.tasks.teacher import Teacher
 
 CPU = torch.device("cpu")
 PAPER = ["model.history=[0.54, 0.36, 0.18, 0]", "model.horizons=[0.18, 0.54]", "model.time_input=false"]

@@ -14,12 +14,12 @@ from tabulate import tabulate
 
 from f2mf_ros.evaluation.scoring import evaluate
 from f2mf_ros.evaluation.sequences import open_material
-from f2mf_ros.io.frame import NS_PER_S, ReadOptions
+from f2mf_ros.frame import NS_PER_S, ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
-from f2mf_ros.memory import keep_freed_memory
-from f2mf_ros.metrics import Confusion
 from f2mf_ros.models.weights import load_weights
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime import Pipeline
+from f2mf_ros.system.memory import keep_freed_memory
 
 HORIZONS = (0.2, 0.533)
 COLUMNS = [f"{horizon} s" for horizon in HORIZONS]

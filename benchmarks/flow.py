@@ -15,14 +15,15 @@ import numpy as np
 import typer
 from tabulate import tabulate
 
+from f2mf_ros.datasets.flow_sets import find_flow_sets
 from f2mf_ros.evaluation.flow import BASELINES, Method, evaluate_flow, warping_error
-from f2mf_ros.io.flow_sets import find_flow_sets
-from f2mf_ros.io.frame import ReadOptions
-from f2mf_ros.memory import keep_freed_memory
+from f2mf_ros.frame import ReadOptions
 from f2mf_ros.runtime import FlowEstimator
-from f2mf_ros.training.flow import FlowTask
-from f2mf_ros.training.flow_data import gather_flow_data
-from f2mf_ros.training.recipes import FlowRecipe, load_recipe
+from f2mf_ros.system.memory import keep_freed_memory
+from f2mf_ros.training.data.flow import gather_flow_data
+from f2mf_ros.training.recipes import load_recipe
+from f2mf_ros.training.recipes.flow import FlowRecipe
+from f2mf_ros.training.tasks.flow import FlowTask
 
 
 def main(data: Path, weights: Annotated[list[str] | None, typer.Argument()] = None, device: str = "auto") -> None:

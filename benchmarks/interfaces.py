@@ -24,14 +24,14 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tabulate import tabulate
 
 from f2mf_ros.cli.main import app
-from f2mf_ros.dds import isolate
 from f2mf_ros.io.messages import horizon_name, stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.video import VideoWriter, read_video
-from f2mf_ros.memory import keep_freed_memory
 from f2mf_ros.msg import Forecast
 from f2mf_ros.nodes.outputs import FILL
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.dds import isolate
+from f2mf_ros.system.memory import keep_freed_memory
+from f2mf_ros.system.resources import SHARE
 
 STEP_NS = 100_000_000
 WARM_UP, FRAMES = 4, 16

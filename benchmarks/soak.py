@@ -25,12 +25,12 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 
-from f2mf_ros.dds import isolate
-from f2mf_ros.io.frame import NS_PER_S
+from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.msg import Forecast
 from f2mf_ros.nodes.outputs import FILL
+from f2mf_ros.system.dds import isolate
 
 RATE = 30
 FAULT_EVERY = 4 * RATE  # frames

@@ -22,25 +22,25 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import stock
 from f2mf_ros.cli.options import parse_size
-from f2mf_ros.device import choose_device, describe_device
 from f2mf_ros.evaluation.baselines import dis_flow, flow_warp, small_grey, velocity
-from f2mf_ros.io.frame import Frame
+from f2mf_ros.frame import Frame
+from f2mf_ros.inference.backends import PLAIN, Backend
+from f2mf_ros.inference.fast import Stage
+from f2mf_ros.inference.graphs import Graph
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.memory import keep_freed_memory
-from f2mf_ros.models.swiftnet import Encoded
+from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.models.weights import load_weights
 from f2mf_ros.ops.correlation import correlate
 from f2mf_ros.ops.deform import deform_conv2d
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.ops.warp import warp_forward
 from f2mf_ros.runtime import FlowEstimator
-from f2mf_ros.runtime.backends import PLAIN, Backend
 from f2mf_ros.runtime.engine import Networks
-from f2mf_ros.runtime.fast import Stage
-from f2mf_ros.runtime.graphs import Graph
 from f2mf_ros.runtime.pipeline import HORIZONS
 from f2mf_ros.runtime.region import WHOLE, Mask
 from f2mf_ros.runtime.stages import Predictor, observe
+from f2mf_ros.system.device import choose_device, describe_device
+from f2mf_ros.system.memory import keep_freed_memory
 
 SIZES = ((360, 640), (375, 1242), (1080, 1920), (2160, 3840))
 FIVE = (0.1, 0.18, 0.36, 0.54, 1.0)

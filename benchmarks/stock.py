@@ -9,11 +9,11 @@ import torchvision
 from torch import Tensor
 from torch.nn import functional as F
 
+from f2mf_ros.inference.backends import Backend
+from f2mf_ros.inference.fast import Stage
+from f2mf_ros.inference.graphs import Graph
 from f2mf_ros.ops.sampling import cell_positions
 from f2mf_ros.ops.warp import PAPER_VARIANCE
-from f2mf_ros.runtime.backends import Backend
-from f2mf_ros.runtime.fast import Stage
-from f2mf_ros.runtime.graphs import Graph
 
 
 def shifts(first: Tensor, second: Tensor, window: int, step: int = 1) -> Tensor:
@@ -36,7 +36,10 @@ def dense_warp(source: Tensor, flow: Tensor) -> Tensor:
 
 @contextmanager
 def stock_operators() -> Iterator[None]:
-    with patch("f2mf_ros.ops.deform.deform_conv2d", deform), patch("f2mf_ros.models.f2mf.correlate", shifts):
+    with (
+        patch("f2mf_ros.ops.deform.deform_conv2d", deform),
+        patch("f2mf_ros.models.forecasting.f2mf.correlate", shifts),
+    ):
         yield
 
 

@@ -16,12 +16,12 @@ import typer
 from tabulate import tabulate
 
 from f2mf_ros.cli.main import app
-from f2mf_ros.files import write_whole
-from f2mf_ros.io.frame import Frame
+from f2mf_ros.frame import Frame
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.video import VideoWriter
-from f2mf_ros.memory import keep_freed_memory
 from f2mf_ros.runtime import Pipeline
+from f2mf_ros.system.files import write_whole
+from f2mf_ros.system.memory import keep_freed_memory
 
 SIZES = ((640, 360), (1242, 375), (1920, 1080), (3840, 2160))
 STEPS = 12

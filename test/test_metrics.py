@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from f2mf_ros.metrics import Calibration, Confusion, FlowError
+from f2mf_ros.evaluation.metrics import Calibration, FlowError
+from f2mf_ros.ops.confusion import Confusion
 
 
 def test_iou_by_class_ignores_void_truth_and_absent_classes():

@@ -1,4 +1,4 @@
-# The default flow network. The fields are explained in f2mf_ros/training/recipes.py and models/config.py.
+# The default flow network. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 steps: 7000
 batch: 4
 learning_rate: 3.0e-3

@@ -1,5 +1,5 @@
 # The default forecaster: F2MF with time as an input and the detail path.
-# The fields are explained in f2mf_ros/training/recipes.py and models/config.py.
+# The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 model:
   history: [0.33, 0.2, 0.07, 0.0]
   horizons: [0.05, 1.0]

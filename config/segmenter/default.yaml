@@ -1,4 +1,4 @@
-# The light default. The fields are explained in f2mf_ros/training/recipes.py and models/config.py.
+# The light default. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 model:
   backbone: mobilenetv4_conv_small.e2400_r224_in1k
   pixels: 245760  # 672x384 for a 16:9 camera, 576x416 for 4:3

@@ -1,4 +1,4 @@
-# A small head on a frozen DINOv2. The fields are explained in f2mf_ros/training/recipes.py.
+# A small head on a frozen DINOv2. The fields are explained in f2mf_ros/training/recipes/.
 steps: 2500
 batch: 8
 learning_rate: 3.0e-3

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from f2mf_ros.cache import CACHE
 from f2mf_ros.cli import options as o
 from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.system.cache import CACHE
 
 
 def adapt(
@@ -29,19 +29,19 @@ def adapt(
     """Suit the weights to a camera, from unlabelled drives. Run the same command again to resume."""
     from tabulate import tabulate
 
-    from f2mf_ros import team
-    from f2mf_ros.io.frame import ReadOptions
+    from f2mf_ros.frame import ReadOptions
     from f2mf_ros.io.sources import find_drives
     from f2mf_ros.runtime.region import check_crop
+    from f2mf_ros.system import processes
     from f2mf_ros.training.adapt import Adaptation, Job
-    from f2mf_ros.training.teacher import Teacher
+    from f2mf_ros.training.tasks.teacher import Teacher
 
     job = Job(
         find_drives(sources), ReadOptions(topic, fps, encoding, bit_depth), check_crop(crop), mask, weights, minutes
     )
     chosen = join_team(device)
     outcome = Adaptation(job, Teacher(teacher, chosen, cache), out.absolute(), chosen, workers).run()
-    if team.leads():
+    if processes.leads():
         rows = [[name, *means] for name, means in outcome.means.items()]
         classes = [[name, iou, outcome.after["present"][name]] for name, iou in outcome.before["present"].items()]
         print(f"Against the teacher's labels of what was held out: {outcome.held_out}")

@@ -32,8 +32,8 @@ def bench(
     import torch
     from tabulate import tabulate
 
-    from f2mf_ros.io.frame import NS_PER_S
-    from f2mf_ros.io.street import Street
+    from f2mf_ros.datasets.synthetic.street import Street
+    from f2mf_ros.frame import NS_PER_S
     from f2mf_ros.runtime import FlowEstimator
     from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
 

@@ -10,8 +10,8 @@ from typing import Annotated, NamedTuple
 from typer import Exit, Option
 
 from f2mf_ros.cli.options import Device, Weights
-from f2mf_ros.dds import PROFILE, users_profile, variable
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.system.dds import PROFILE, users_profile, variable
 
 SHARED_MEMORY_MB = 256  # a 64 MB segment each for the camera driver, our nodes and RViz
 
@@ -43,7 +43,7 @@ def _torch() -> Finding:
 
 
 def _cuda(device: str) -> Finding:
-    from f2mf_ros.device import choose_device, describe_device
+    from f2mf_ros.system.device import choose_device, describe_device
 
     try:
         return describe_device(choose_device(device if device.startswith("cuda") else "cuda"))

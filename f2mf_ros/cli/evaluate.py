@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from f2mf_ros.cache import CACHE
 from f2mf_ros.cli import options as o
 from f2mf_ros.cli.fleet import describe, for_each, join_team
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import write_whole
+from f2mf_ros.system.cache import CACHE
+from f2mf_ros.system.files import write_whole
 
 if TYPE_CHECKING:
     import torch
 
     from f2mf_ros.classes import Classes
+    from f2mf_ros.datasets.flow_sets import FlowSet
     from f2mf_ros.evaluation.scoring import Labeller
-    from f2mf_ros.io.flow_sets import FlowSet
 
 PLOTTED = (0.1, 0.18, 0.36, 0.54)  # The longest is the usual one, so the same frames are scored.
 
@@ -38,7 +38,7 @@ def _score_flow(sets: "dict[str, FlowSet]", weights: str, device: str, backend: 
 
 def _labeller(wanted: bool | None, classes: "Classes", device: "torch.device") -> "Labeller | None":
     """Left open, the teacher is used if that needs no download."""
-    from f2mf_ros.training.teacher import Teacher
+    from f2mf_ros.training.tasks.teacher import Teacher
 
     teacher = Teacher(o.TEACHER, device, CACHE)
     if wanted and teacher.classes != classes:
@@ -68,10 +68,10 @@ def evaluate(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Score forecasts, or optical flow, beside the baselines."""
+    from f2mf_ros.datasets.flow_sets import find_flow_sets
     from f2mf_ros.evaluation.sequences import find_material, open_material
     from f2mf_ros.evaluation.table import format_flow_reports, format_report
-    from f2mf_ros.io.flow_sets import find_flow_sets
-    from f2mf_ros.io.frame import ReadOptions
+    from f2mf_ros.frame import ReadOptions
 
     if out:
         if out.suffix.lower() not in (".html", ".htm"):
@@ -94,10 +94,10 @@ def evaluate(
     if out:
         from f2mf_ros.evaluation.page import render_page  # now, so that a missing library costs no scores
 
-    from f2mf_ros import team
     from f2mf_ros.evaluation.scoring import score
     from f2mf_ros.models.weights import load_weights
     from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
+    from f2mf_ros.system import processes
 
     chosen = join_team(device)
     plotted = out and load_weights(weights).forecaster.config.covers(PLOTTED)
@@ -105,7 +105,7 @@ def evaluate(
         horizons or (PLOTTED if plotted else HORIZONS), device, weights, crop=crop, mask=mask, backend=backend
     )
     labeller = _labeller(teacher, pipeline.engine.classes, chosen) if teacher or (out and teacher is None) else None
-    with team.progress_bar(None, "scoring", "frame") as bar:
+    with processes.progress_bar(None, "scoring", "frame") as bar:
         results, failed = for_each(
             lambda name: score(pipeline, open_material(name, reading), labeller, bar.update), names
         )
@@ -115,7 +115,7 @@ def evaluate(
             scores.absorb(other)
         else:
             failed[name] = "labelled and unlabelled sources cannot be added up: score them apart"
-    if not team.leads():
+    if not processes.leads():
         return
     scored = [name for name in results if name not in failed]
     report = {"weights": weights, "topic": topic, "sources": scored, "failed": failed, **scores.report()}

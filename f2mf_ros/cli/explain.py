@@ -7,7 +7,7 @@ from typer import Option
 
 from f2mf_ros.cli import options as o
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import write_whole
+from f2mf_ros.system.files import write_whole
 
 
 def explain(
@@ -27,7 +27,7 @@ def explain(
     """Draw which pixels of the past frames decided one pixel's forecast."""
     import cv2
 
-    from f2mf_ros.io.frame import ReadOptions
+    from f2mf_ros.frame import ReadOptions
     from f2mf_ros.io.sources import open_source
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
@@ -35,9 +35,9 @@ def explain(
     o.check_output(out, (source, weights), overwrite)
     frames = open_source(source, ReadOptions(topic, fps, encoding, bit_depth))
 
-    from f2mf_ros.device import choose_device
     from f2mf_ros.evaluation import explain as figure
     from f2mf_ros.models.weights import load_weights
+    from f2mf_ros.system.device import choose_device
 
     loaded = load_weights(weights)
     history = figure.history_at(frames, at, loaded.forecaster.config.history)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from f2mf_ros.cli import options as o
-from f2mf_ros.files import staged
+from f2mf_ros.system.files import staged
 
 
 def export(
@@ -24,11 +24,11 @@ def export(
 
     import torch
 
-    from f2mf_ros.models.flow_weights import load_flow_network
+    from f2mf_ros.inference import graphs, onnx_backend
+    from f2mf_ros.inference.fast import optimise
+    from f2mf_ros.models.flow.weights import load_flow_network
     from f2mf_ros.models.sizing import working_size
     from f2mf_ros.models.weights import load_weights
-    from f2mf_ros.runtime import graphs, onnx_backend
-    from f2mf_ros.runtime.fast import optimise
     from f2mf_ros.runtime.flow import flow_size
     from f2mf_ros.runtime.pipeline import HORIZONS
 

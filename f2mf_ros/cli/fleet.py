@@ -12,17 +12,17 @@ R = TypeVar("R")
 
 
 def join_team(device: str) -> "torch.device":
-    from f2mf_ros import team
-    from f2mf_ros.device import choose_device
+    from f2mf_ros.system import processes
+    from f2mf_ros.system.device import choose_device
 
     chosen = choose_device(device)
-    team.join(chosen)
+    processes.join(chosen)
     return chosen
 
 
 def for_each(work: Callable[[str], R], sources: Sequence[str]) -> tuple[dict[str, R], dict[str, str]]:
     """The results, and the causes of the failures, by source. If all fail, that is an error."""
-    from f2mf_ros import team
+    from f2mf_ros.system import processes
 
     def attempt(source: str) -> R | F2MFError:
         try:
@@ -30,7 +30,7 @@ def for_each(work: Callable[[str], R], sources: Sequence[str]) -> tuple[dict[str
         except (F2MFError, OSError) as error:
             return F2MFError(str(error))
 
-    outcomes = dict(zip(sources, team.share_out(attempt, sources), strict=True))
+    outcomes = dict(zip(sources, processes.share_out(attempt, sources), strict=True))
     results = {source: outcome for source, outcome in outcomes.items() if not isinstance(outcome, F2MFError)}
     failed = {source: str(outcome) for source, outcome in outcomes.items() if source not in results}
     if not results:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from f2mf_ros.cli import options as o
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged, write_whole
+from f2mf_ros.system.files import staged, write_whole
 
 
 class Format(str, Enum):
@@ -43,9 +43,9 @@ def flow(
     from tqdm import tqdm
 
     from f2mf_ros import runtime
+    from f2mf_ros.frame import ReadOptions
     from f2mf_ros.io.decode import read_picture
     from f2mf_ros.io.flow_sinks import FLOW_FORMATS, FlowFolderSink, FlowVideoSink
-    from f2mf_ros.io.frame import ReadOptions
     from f2mf_ros.io.sources import open_source, read_ahead
     from f2mf_ros.runtime.history import Pairing
 

@@ -12,7 +12,7 @@ from typer import Option
 from f2mf_ros.cli import options as o
 from f2mf_ros.cli.fleet import describe, for_each, join_team
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged
+from f2mf_ros.system.files import staged
 
 
 class Format(str, Enum):
@@ -61,7 +61,7 @@ def forecast(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Forecast every frame of one recording or several."""
-    from f2mf_ros.io.frame import ReadOptions
+    from f2mf_ros.frame import ReadOptions
     from f2mf_ros.io.sources import find_drives, open_source, read_ahead
 
     drives, reading = find_drives(sources), ReadOptions(topic, fps, encoding, bit_depth)
@@ -79,10 +79,10 @@ def forecast(
     if not several:
         open_source(drives[0], reading)  # A bad source is refused before the weights load.
 
-    from f2mf_ros import team
     from f2mf_ros.runtime.images import FORECAST_IMAGES, PRESENT_IMAGES
     from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
     from f2mf_ros.runtime.sinks import BagSink, PngSink, VideoSink
+    from f2mf_ros.system import processes
 
     known = PRESENT_IMAGES | FORECAST_IMAGES
     if unknown := set(images or ()) - set(known):
@@ -97,7 +97,7 @@ def forecast(
         confidence_threshold=confidence_threshold,
         backend=backend,
     )
-    team.gather(None)  # Nobody writes before all have checked the outputs.
+    processes.gather(None)  # Nobody writes before all have checked the outputs.
 
     def write(drive: str) -> None:
         frames, count, forecast_from = read_ahead(open_source(drive, reading)), 0, 0
@@ -109,7 +109,7 @@ def forecast(
             else:
                 sink = VideoSink(draft, pipeline) if kind is Format.mp4 else PngSink(draft, pipeline)
             with closing(sink):
-                for frame in team.progress_bar(frames, Path(drive).name, "frame"):
+                for frame in processes.progress_bar(frames, Path(drive).name, "frame"):
                     result = pipeline.step(frame.rgb, frame.stamp_ns)
                     sink.write(frame, result)
                     count, forecast_from = count + 1, forecast_from + bool(result.forecasts)
@@ -118,5 +118,5 @@ def forecast(
             need = pipeline.engine.config.history[0]
             print(f"a forecast takes {need:g} s of frames with rising stamps, at most 0.5 s apart")
 
-    if (failed := for_each(write, drives)[1]) and team.leads():
+    if (failed := for_each(write, drives)[1]) and processes.leads():
         raise F2MFError(describe(failed, len(drives)))

@@ -7,7 +7,7 @@ from typer import Typer
 
 from f2mf_ros.cli import adapt, bench, doctor, evaluate, explain, export, flow, forecast, train
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.memory import keep_freed_memory
+from f2mf_ros.system.memory import keep_freed_memory
 
 app = Typer(
     help="Future semantic maps and flow from a vehicle's camera.",

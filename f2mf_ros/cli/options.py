@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.decode import check_size
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.resources import SHARE
 
 Source = Annotated[str, Argument(help="A bag, a video, a folder of pictures, or `street` for the built-in drive.")]
 Sources = Annotated[

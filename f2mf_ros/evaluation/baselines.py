@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from f2mf_ros.io.frame import NS_PER_S
+from f2mf_ros.frame import NS_PER_S
 
 LOOK_BACK_S = (0.067, 0.2)
 LONGEST_SIDE = 1024

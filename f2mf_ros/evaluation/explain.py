@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.io.colors import Colors, grid, overlay
-from f2mf_ros.io.frame import NS_PER_S, Frame
+from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.models.sizing import resize_picture, working_size
-from f2mf_ros.models.swiftnet import Encoded
 from f2mf_ros.models.weights import Weights
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.runtime.history import MAX_GAP_NS, History

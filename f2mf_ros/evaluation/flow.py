@@ -6,10 +6,10 @@ from typing import Any
 import cv2
 import numpy as np
 
+from f2mf_ros.datasets.flow_sets import FlowPair
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.evaluation.baselines import dis_flow
-from f2mf_ros.io.flow_sets import FlowPair
-from f2mf_ros.metrics import FlowError
+from f2mf_ros.evaluation.metrics import FlowError
 
 Method = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

@@ -8,7 +8,7 @@ from jinja2 import Environment, StrictUndefined
 
 from f2mf_ros.classes import Classes
 from f2mf_ros.evaluation import plots
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.resources import SHARE
 
 
 def _embedded(data: bytes, kind: str) -> str:

@@ -14,10 +14,10 @@ from f2mf_ros.errors import F2MFError
 from f2mf_ros.evaluation.baselines import flow_warp, small_grey, velocity
 from f2mf_ros.evaluation.sequences import Material, Sequence
 from f2mf_ros.evaluation.tally import Moment, Scores, Tally, worst
+from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.io.colors import side_by_side
-from f2mf_ros.io.frame import NS_PER_S
 from f2mf_ros.io.spread import Spread
-from f2mf_ros.metrics import Confusion
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime.awaited import Awaited
 from f2mf_ros.runtime.history import History, Verdict
 from f2mf_ros.runtime.pipeline import Pipeline, Result

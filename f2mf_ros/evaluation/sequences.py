@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from f2mf_ros.classes import CITYSCAPES, Classes
+from f2mf_ros.datasets.labelled import LabelledSet, find_labelled
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import CITYSCAPES_STEP_NS
-from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
-from f2mf_ros.io.labelled import LabelledSet, find_labelled
 from f2mf_ros.io.sources import find_drives, open_source, read_ahead
 
 Sequence = Iterable[tuple[Frame, np.ndarray | None]]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from f2mf_ros.classes import Classes
-from f2mf_ros.io.frame import NS_PER_S
-from f2mf_ros.metrics import Calibration, Confusion
+from f2mf_ros.evaluation.metrics import Calibration
+from f2mf_ros.frame import NS_PER_S
+from f2mf_ros.ops.confusion import Confusion
 
 WEIGHT_BINS = 10
 MOMENTS_KEPT = 6

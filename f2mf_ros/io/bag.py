@@ -10,9 +10,9 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.decode import decode_message
 from f2mf_ros.io.folder import list_files
-from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.storage import SUFFIXES, open_storage, unpack_message
 

@@ -7,7 +7,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from f2mf_ros.io.messages import Filler
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.resources import SHARE
 
 
 class BagWriter:

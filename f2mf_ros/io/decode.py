@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.logs import Throttle
+from f2mf_ros.system.logs import Throttle
 
 log = logging.getLogger(__name__)
 log.addFilter(Throttle())

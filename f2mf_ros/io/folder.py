@@ -8,9 +8,9 @@ from pathlib import Path
 from natsort import natsorted, ns
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.decode import read_picture
-from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
-from f2mf_ros.logs import Throttle
+from f2mf_ros.system.logs import Throttle
 
 log = logging.getLogger(__name__)
 log.addFilter(Throttle())

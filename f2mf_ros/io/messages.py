@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from f2mf_ros.io.frame import NS_PER_S
+from f2mf_ros.frame import NS_PER_S
 
 ENCODINGS = {("uint8", 1): "mono8", ("uint8", 3): "rgb8", ("float32", 2): "32FC2"}
 

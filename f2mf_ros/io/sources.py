@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
+from f2mf_ros.datasets.synthetic.street import read_street, street_seed
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.io.bag import is_bag, read_bag
 from f2mf_ros.io.folder import list_files, list_pictures, read_folder
-from f2mf_ros.io.frame import Frame, ReadOptions
-from f2mf_ros.io.street import read_street, street_seed
 from f2mf_ros.io.video import read_video
 
 VIDEO_SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".ts", ".mts", ".mpg", ".mpeg"}

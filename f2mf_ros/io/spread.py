@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from f2mf_ros.io.frame import NS_PER_S
+from f2mf_ros.frame import NS_PER_S
 
 T = TypeVar("T")
 

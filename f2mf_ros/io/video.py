@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.decode import check_size
-from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from f2mf_ros.classes import NO_CLASSES, Classes
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import write_whole
 from f2mf_ros.models.config import Settings, first_problem
+from f2mf_ros.system.files import write_whole
 
 FORMAT_VERSION = 1
 METADATA_KEY = "f2mf"

@@ -6,10 +6,11 @@ from pathlib import Path
 from f2mf_ros.classes import Classes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.checkpoint import Checkpoint, load_checkpoint
-from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig
-from f2mf_ros.models.forecaster import Forecaster
-from f2mf_ros.models.swiftnet import SwiftNet
-from f2mf_ros.resources import SHARE
+from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.forecaster import Forecaster
+from f2mf_ros.models.segmentation.config import SegmenterConfig
+from f2mf_ros.models.segmentation.swiftnet import SwiftNet
+from f2mf_ros.system.resources import SHARE
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.logs import Throttle
 from f2mf_ros.nodes.declare import declare, plain, validated
 from f2mf_ros.nodes.health import Health, State
 from f2mf_ros.nodes.parameters import LIVE, NodeParameters
+from f2mf_ros.system.logs import Throttle
 
 P = TypeVar("P", bound=NodeParameters)
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.io.decode import decode_message
-from f2mf_ros.io.frame import NS_PER_S, Frame
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.msg import Features
 from f2mf_ros.nodes.features import pack

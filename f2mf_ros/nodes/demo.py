@@ -19,20 +19,20 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from f2mf_ros.classes import CAMVID
-from f2mf_ros.dds import isolate
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged
+from f2mf_ros.frame import Frame
 from f2mf_ros.io.colors import side_by_side
-from f2mf_ros.io.frame import Frame
 from f2mf_ros.io.messages import horizon_name, stamp_ns
 from f2mf_ros.io.video import VideoWriter
-from f2mf_ros.metrics import Confusion
 from f2mf_ros.msg import Forecast
 from f2mf_ros.nodes.health import State
 from f2mf_ros.nodes.parameters import FIELDS
 from f2mf_ros.nodes.player import PlayerNode
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime.awaited import Awaited
 from f2mf_ros.runtime.history import History, Verdict
+from f2mf_ros.system.dds import isolate
+from f2mf_ros.system.files import staged
 
 HORIZONS = FIELDS["horizons"].default
 

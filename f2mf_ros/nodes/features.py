@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S
+from f2mf_ros.inference.fast import download, upload
 from f2mf_ros.io.decode import check_size
-from f2mf_ros.io.frame import NS_PER_S
 from f2mf_ros.io.messages import stamp_ns
-from f2mf_ros.models.swiftnet import Encoded
+from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.nodes.inference import Handover, Stopwatch
 from f2mf_ros.nodes.outputs import FILL
-from f2mf_ros.runtime.fast import download, upload
 from f2mf_ros.runtime.region import check_crop
 from f2mf_ros.runtime.stages import Observation
 

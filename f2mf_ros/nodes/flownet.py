@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import Image
 
+from f2mf_ros.frame import Frame
 from f2mf_ros.io.colors import flow_color
 from f2mf_ros.io.decode import decode_message
-from f2mf_ros.io.frame import Frame
 from f2mf_ros.io.messages import stamp_ns
-from f2mf_ros.models.flow_weights import find_flow_weights
+from f2mf_ros.models.flow.weights import find_flow_weights
 from f2mf_ros.msg import Flow
 from f2mf_ros.nodes.health import State
 from f2mf_ros.nodes.image_input import ImageInput

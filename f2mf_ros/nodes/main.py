@@ -8,9 +8,9 @@ import sys
 import threading
 from typing import Any
 
-from f2mf_ros.dds import use_our_profile
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.memory import keep_freed_memory
+from f2mf_ros.system.dds import use_our_profile
+from f2mf_ros.system.memory import keep_freed_memory
 
 EXIT_WITHIN_S = 2.0
 BAD_SETTINGS = 2  # the exit status when trying again would not help

@@ -9,7 +9,7 @@ from typing import Any
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 
-from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.nodes.base import BaseNode

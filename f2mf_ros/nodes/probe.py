@@ -8,12 +8,12 @@ from typing import Any
 import rclpy
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from f2mf_ros.dds import use_our_profile
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.io.decode import decode_message
-from f2mf_ros.io.frame import NS_PER_S
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.nodes.image_input import ImageInput
+from f2mf_ros.system.dds import use_our_profile
 
 import_module("f2mf_ros.msg")  # Without our messages, ROS is of no use to us.
 

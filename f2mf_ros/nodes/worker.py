@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from f2mf_ros.device import choose_device
+from f2mf_ros.system.device import choose_device
 
 T = TypeVar("T")
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.inference.onnx_backend import BUILDING
 from f2mf_ros.nodes.base import BaseNode
 from f2mf_ros.nodes.health import State
 from f2mf_ros.nodes.parameters import DeviceParameters
 from f2mf_ros.nodes.worker import Devices, Worker
-from f2mf_ros.runtime.onnx_backend import BUILDING
 
 P = TypeVar("P", bound=DeviceParameters)
 

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from f2mf_ros.device import choose_device, describe_device
+from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.errors import ModelError
-from f2mf_ros.io.street import Street
+from f2mf_ros.inference.backends import PLAIN, Backend
+from f2mf_ros.inference.fast import Stage, upload
+from f2mf_ros.inference.graphs import ForecasterGraph, MotionGraph, SegmenterGraph
+from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.sizing import resize_picture, working_size
-from f2mf_ros.models.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.weights import Weights, load_weights
-from f2mf_ros.runtime.backends import PLAIN, Backend
-from f2mf_ros.runtime.fast import Stage, upload
-from f2mf_ros.runtime.graphs import ForecasterGraph, MotionGraph, SegmenterGraph
+from f2mf_ros.system.device import choose_device, describe_device
 
 log = logging.getLogger(__name__)
 

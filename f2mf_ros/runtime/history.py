@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from f2mf_ros.io.frame import NS_PER_S
+from f2mf_ros.frame import NS_PER_S
 
 MAX_GAP_NS = NS_PER_S // 2  # also how late a frame can be before it counts as a seek
 MIN_SPACING_NS = NS_PER_S // 100  # frames closer than this are thinned, which bounds the memory

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.io.frame import Frame
-from f2mf_ros.runtime.backends import PLAIN
+from f2mf_ros.frame import Frame
+from f2mf_ros.inference.backends import PLAIN
 from f2mf_ros.runtime.engine import Engine
 from f2mf_ros.runtime.region import WHOLE, Mask, check_crop
 from f2mf_ros.runtime.results import Forecast, SemanticMap

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from f2mf_ros.classes import UNLABELLED
-from f2mf_ros.io.frame import NS_PER_S
+from f2mf_ros.frame import NS_PER_S
+from f2mf_ros.inference.fast import download
 from f2mf_ros.ops.labels import upsampled_argmax
-from f2mf_ros.runtime.fast import download
 from f2mf_ros.runtime.region import Mask, window
 
 FINEST_BORDERS = 2048 * 1200  # pixels. In a larger map a CPU draws the borders between classes in steps of two or more.

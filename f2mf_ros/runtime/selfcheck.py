@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from f2mf_ros.io.frame import NS_PER_S
-from f2mf_ros.metrics import Confusion
+from f2mf_ros.frame import NS_PER_S
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime.awaited import Awaited
 
 WINDOW_NS = 2 * NS_PER_S

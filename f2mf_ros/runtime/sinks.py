@@ -6,9 +6,9 @@ from pathlib import Path
 
 import cv2
 
+from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.io.bag_writer import BagWriter
 from f2mf_ros.io.colors import side_by_side
-from f2mf_ros.io.frame import NS_PER_S, Frame
 from f2mf_ros.io.messages import horizon_name
 from f2mf_ros.io.video import VideoWriter
 from f2mf_ros.runtime.images import FORECAST_IMAGES, PRESENT_IMAGES

@@ -7,10 +7,10 @@ from itertools import pairwise
 from torch import Tensor
 
 from f2mf_ros.errors import F2MFError, ModelError
+from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.io.decode import check_picture
-from f2mf_ros.io.frame import NS_PER_S, Frame
 from f2mf_ros.io.messages import horizon_name
-from f2mf_ros.models.swiftnet import Encoded
+from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.runtime.engine import Networks
 from f2mf_ros.runtime.history import History, Verdict
 from f2mf_ros.runtime.region import Mask, window

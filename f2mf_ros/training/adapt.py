@@ -11,29 +11,31 @@ import cv2
 import numpy as np
 import torch
 
-from f2mf_ros import team
 from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged
-from f2mf_ros.io.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.inference.backends import Backend
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.metrics import Confusion
 from f2mf_ros.models.checkpoint import load_checkpoint, save_checkpoint
 from f2mf_ros.models.weights import find_weights, load_segmenter, load_weights
-from f2mf_ros.runtime.backends import Backend
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime.engine import Encoder
 from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
 from f2mf_ros.runtime.region import Mask, window
-from f2mf_ros.training.clips import ClipCache, gather_clips
-from f2mf_ros.training.excerpts import HELD_OUT, SECONDS, Cutter, Split, evenly, split
-from f2mf_ros.training.forecaster import ForecasterTask
+from f2mf_ros.system import processes
+from f2mf_ros.system.files import staged
+from f2mf_ros.training.data.clips import ClipCache, gather_clips
+from f2mf_ros.training.data.excerpts import HELD_OUT, SECONDS, Cutter, Split, evenly, split
+from f2mf_ros.training.data.lessons import Lessons, Pool
 from f2mf_ros.training.labels import Example
-from f2mf_ros.training.lessons import Lessons, Pool
 from f2mf_ros.training.loop import Run, Task, Trainer
 from f2mf_ros.training.plan import Plan
-from f2mf_ros.training.recipes import ForecasterRecipe, SegmenterRecipe, load_recipe
-from f2mf_ros.training.segmenter import SegmenterTask
-from f2mf_ros.training.teacher import Teacher
+from f2mf_ros.training.recipes import load_recipe
+from f2mf_ros.training.recipes.forecaster import ForecasterRecipe
+from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
+from f2mf_ros.training.tasks.forecaster import ForecasterTask
+from f2mf_ros.training.tasks.segmenter import SegmenterTask
+from f2mf_ros.training.tasks.teacher import Teacher
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +94,7 @@ class Adaptation:
             raise F2MFError(f"{out} exists, and weights are never replaced: choose another --out")
         hidden = Mask(job.mask).hidden(MASK_SIZE)
         self._hidden = None if hidden is None else hidden[window(job.crop, MASK_SIZE)].view(np.uint8)
-        self._most_excerpts = round(np.clip(EXCERPTS_A_MINUTE[device.type] * team.size() * job.minutes, *EXCERPTS))
+        self._most_excerpts = round(np.clip(EXCERPTS_A_MINUTE[device.type] * processes.size() * job.minutes, *EXCERPTS))
         self._work = out.with_name(f"{out.name}.partial")
         identity = repr((job, teacher.fingerprint, self._base.fingerprint, self._base.forecaster_fingerprint))
         self._plan = Plan(self._work, identity)
@@ -142,7 +144,7 @@ class Adaptation:
             iou = Confusion(classes, counts).iou()
             return {name: float(iou[i]) for i, name in enumerate(pipeline.classes) if counts[i].any()}
 
-        now, ahead = np.sum(team.share_out(count, held, "scoring"), 0)
+        now, ahead = np.sum(processes.share_out(count, held, "scoring"), 0)
         return {"present": by_class(now), f"{horizon:g} s ahead": by_class(ahead)}
 
     def _fit(self, task: Task, out: Path) -> None:
@@ -156,18 +158,18 @@ class Adaptation:
     def _fit_segmenter(self, trained: Sequence[str]) -> None:
         recipe, config = load_recipe(SegmenterRecipe, "segmenter", "adapt"), self._base.segmenter.config
         crop = min(recipe.crop, max(64, int(math.sqrt(config.pixels)) // 32 * 32))
-        recipe = recipe.model_copy(update={"model": config, "batch": max(recipe.batch, team.size()), "crop": crop})
+        recipe = recipe.model_copy(update={"model": config, "batch": max(recipe.batch, processes.size()), "crop": crop})
 
         def label(excerpt: str) -> list[Example]:
             frames = evenly(list(open_source(excerpt)), self._frames_each(len(trained)))
             return [self._labelled(frame, recipe.distillation.threshold) for frame in frames]
 
-        examples = [example for labelled in team.share_out(label, trained, "teacher") for example in labelled]
+        examples = [example for labelled in processes.share_out(label, trained, "teacher") for example in labelled]
         classes, fitted = self._base.classes, self._work / "fitted"
         words = f"{len(examples)} frames, model-labelled by teacher {self._teacher.fingerprint}"
         lessons = Lessons(classes, [], [Pool(examples, range(len(examples)), len(classes))], [1.0], [words])
         self._fit(task := SegmenterTask(recipe, lessons), fitted)
-        if team.leads():
+        if processes.leads():
             new, old = (load_checkpoint(f / "segmenter.safetensors", "segmenter") for f in (fitted, self._old))
             mixed = {name: own.float().lerp(old.tensors[name].float(), KEPT_SHARE) for name, own in new.tensors.items()}
             task.model.load_state_dict(mixed)
@@ -175,7 +177,7 @@ class Adaptation:
 
     def _fit_forecaster(self, trained: Sequence[str], held: Sequence[str]) -> None:
         recipe, config = load_recipe(ForecasterRecipe, "forecaster", "adapt"), self._base.forecaster.config
-        recipe = recipe.model_copy(update={"model": config, "batch": max(recipe.batch, team.size())})
+        recipe = recipe.model_copy(update={"model": config, "batch": max(recipe.batch, processes.size())})
         segmenter, base = load_segmenter(self._work)
         encoder = Encoder(segmenter, base.fingerprint, Backend("auto", self._device))
         cache = ClipCache(self._work, encoder, base.fingerprint, recipe, ReadOptions())
@@ -197,6 +199,6 @@ class Adaptation:
         once("segmenter", lambda: self._fit_segmenter(trained))
         once("forecaster", lambda: self._fit_forecaster(trained, held))
         outcome = Outcome(words, before, once("after", lambda: self._score(self._work, held)))
-        team.by_leader(lambda: self._write(self._work if outcome.better else self._old))
+        processes.by_leader(lambda: self._write(self._work if outcome.better else self._old))
         self._plan.discard()
         return outcome

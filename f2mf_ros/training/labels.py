@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from f2mf_ros.classes import UNLABELLED, Classes
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.metrics import Confusion
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.training.parallel import total
 

@@ -17,11 +17,11 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from f2mf_ros import team
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged
 from f2mf_ros.models.checkpoint import Card, Checkpoint, save_checkpoint
-from f2mf_ros.team import progress_bar
+from f2mf_ros.system import processes
+from f2mf_ros.system.files import staged
+from f2mf_ros.system.processes import progress_bar
 from f2mf_ros.training.parallel import SharedBatchNorm, average_gradients
 from f2mf_ros.training.recipes import Recipe
 
@@ -70,7 +70,7 @@ class Task(ABC):
         """This process's part of a step's batch."""
         recipe = self.recipe
         draw = self.sampler(np.random.default_rng([recipe.seed, step]), step / recipe.steps)
-        mine = range(team.rank(), recipe.batch, team.size())
+        mine = range(processes.rank(), recipe.batch, processes.size())
         return default_collate([draw(np.random.default_rng([recipe.seed, step, 1 + i])) for i in mine])
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
@@ -116,8 +116,10 @@ class Trainer:
     """Writes the best checkpoint so far to `<kind>.safetensors`, and what resuming needs to `<kind>.resume`."""
 
     def __init__(self, task: Task, run: Run) -> None:
-        if task.recipe.batch < team.size():
-            raise F2MFError(f"a batch of {task.recipe.batch} is too small for {team.size()} processes: raise `batch`")
+        if task.recipe.batch < processes.size():
+            raise F2MFError(
+                f"a batch of {task.recipe.batch} is too small for {processes.size()} processes: raise `batch`"
+            )
         self.task, self.run = task, run
         self.checkpoint = run.out / f"{task.card.kind}.safetensors"
         self.state_file = self.checkpoint.with_suffix(".resume")
@@ -135,7 +137,7 @@ class Trainer:
             self._resume()
         elif self.checkpoint.exists():
             raise F2MFError(f"{self.checkpoint} exists and is not from a run that can be resumed: choose another --out")
-        team.gather(None)  # Nobody writes before all have looked.
+        processes.gather(None)  # Nobody writes before all have looked.
 
     @property
     def done(self) -> float:
@@ -167,7 +169,7 @@ class Trainer:
         log.info("resuming at step %d of %d", self.progress.step, self.task.recipe.steps)
 
     def _save_state(self) -> None:
-        if not team.leads():
+        if not processes.leads():
             return
         state = {name: part.state_dict() for name, part in self.parts.items()}
         with staged(self.state_file) as draft:
@@ -179,7 +181,7 @@ class Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(recipe, self.progress.step, self.done) * group["share"]
         self.task.set_training(self.done)
-        norms = SharedBatchNorm() if team.size() > 1 else nullcontext()
+        norms = SharedBatchNorm() if processes.size() > 1 else nullcontext()
         with torch.autocast(device.type, enabled=device.type == "cuda"), norms:
             loss = self.task.loss({name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()})
         if not loss.isfinite():
@@ -229,16 +231,16 @@ class Trainer:
             for batch in bar:
                 bar.set_postfix(loss=f"{self._step(batch):.3f}", refresh=False)
                 now = time.monotonic()
-                elapsed = team.gather(now - started)[0]  # All stop at the same step.
+                elapsed = processes.gather(now - started)[0]  # All stop at the same step.
                 progress.seconds = earlier + elapsed
                 due = progress.step % recipe.validate_every == 0 or self.done >= 1
                 out_of_time = elapsed > 60 * self.run.minutes
-                if due and team.leads():
+                if due and processes.leads():
                     self._validate()
                 if due or out_of_time or now - saved > SAVE_EVERY_S:
                     self._save_state()
                     saved = now
                 if out_of_time or self.done >= 1:
                     break
-        team.gather(None)  # The files are whole before anybody goes on.
+        processes.gather(None)  # The files are whole before anybody goes on.
         return self.done >= 1

@@ -8,7 +8,7 @@ from torch import Tensor, distributed
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from f2mf_ros import team
+from f2mf_ros.system import processes
 
 
 class _Total(torch.autograd.Function):
@@ -25,7 +25,7 @@ class _Total(torch.autograd.Function):
 
 def total(part: Tensor) -> Tensor:
     """The sum of every process's `part`."""
-    return _Total.apply(part) if team.size() > 1 else part
+    return _Total.apply(part) if processes.size() > 1 else part
 
 
 def mean(values: Tensor) -> Tensor:
@@ -35,9 +35,9 @@ def mean(values: Tensor) -> Tensor:
 
 
 def average_gradients(parameters: Iterable[Tensor]) -> None:
-    if team.size() > 1:
+    if processes.size() > 1:
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        averaged = total(torch.cat([gradient.flatten() for gradient in gradients])) / team.size()
+        averaged = total(torch.cat([gradient.flatten() for gradient in gradients])) / processes.size()
         for gradient, part in zip(gradients, averaged.split([g.numel() for g in gradients]), strict=True):
             gradient.copy_(part.view(gradient.shape))
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from f2mf_ros import team
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.files import staged, write_whole
+from f2mf_ros.system import processes
+from f2mf_ros.system.files import staged, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class Plan:
     def __init__(self, folder: Path, identity: str) -> None:
         """Only a job of the same `identity` may go on in a folder that exists."""
         self.folder, self._file = folder, folder / "plan.json"
-        self._stages = team.by_leader(lambda: self._open(identity))
+        self._stages = processes.by_leader(lambda: self._open(identity))
         self._started = time.monotonic() - self._stages["seconds"]
 
     def _open(self, identity: str) -> dict[str, Any]:
@@ -41,10 +41,10 @@ class Plan:
     def once(self, stage: str, work: Callable[[], Any]) -> Any:
         """The leader's result of `work`, which must fit in JSON. It is not done again if an earlier call did it."""
         if stage not in self._stages:
-            self._stages |= {stage: team.gather(work())[0], "seconds": 60 * self.minutes}
-            if team.leads():
+            self._stages |= {stage: processes.gather(work())[0], "seconds": 60 * self.minutes}
+            if processes.leads():
                 write_whole(self._file, json.dumps(self._stages).encode())
         return self._stages[stage]
 
     def discard(self) -> None:
-        team.by_leader(lambda: shutil.rmtree(self.folder))
+        processes.by_leader(lambda: shutil.rmtree(self.folder))

@@ -6,7 +6,7 @@ import pytest
 from f2mf_ros.evaluation.baselines import flow_warp, small_grey, velocity
 from f2mf_ros.evaluation.scoring import evaluate
 from f2mf_ros.evaluation.sequences import open_material
-from f2mf_ros.io.frame import ReadOptions
+from f2mf_ros.frame import ReadOptions
 from f2mf_ros.runtime import Pipeline
 from support.command import f2mf
 from support.drives import MS, street, street_frames, write_bag, write_camvid, write_cityscapes

@@ -8,8 +8,8 @@ import torch
 from f2mf_ros.evaluation.explain import explain, history_at
 from f2mf_ros.evaluation.scoring import score
 from f2mf_ros.evaluation.sequences import Material
+from f2mf_ros.frame import Frame
 from f2mf_ros.io.decode import read_picture
-from f2mf_ros.io.frame import Frame
 from f2mf_ros.models.weights import load_weights
 from f2mf_ros.runtime import Pipeline
 from support.command import f2mf

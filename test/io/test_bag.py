@@ -8,7 +8,7 @@ from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.io.frame import Frame, ReadOptions
+from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
 from support.drives import EPOCH, MS, street_frames, write_bag
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from f2mf_ros.datasets.flow_sets import find_flow_set
+from f2mf_ros.datasets.synthetic.flying import FlyingCutOuts
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.evaluation.flow import pull_back
 from f2mf_ros.io.flow_files import flo_bytes, kitti_bytes, read_flow
-from f2mf_ros.io.flow_sets import find_flow_set
-from f2mf_ros.io.flying import FlyingCutOuts
 from support.drives import street_frames, write_flow_set
 
 FLYING = FlyingCutOuts([street_frames(1, (180, 320))[0].rgb], np.random.default_rng(0))

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from f2mf_ros.classes import CAMVID, CITYSCAPES
+from f2mf_ros.datasets.labelled import open_training_set
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.io.frame import Frame, ReadOptions
-from f2mf_ros.io.labelled import open_training_set
+from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
 from support.drives import (
     EPOCH,

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.models.config import FlowConfig
-from f2mf_ros.models.flow_weights import PUBLIC_NAMES, build_flow_network, load_flow_network
-from f2mf_ros.models.flownet import FlowNet
+from f2mf_ros.models.flow.config import FlowConfig
+from f2mf_ros.models.flow.flownet import FlowNet
+from f2mf_ros.models.flow.weights import PUBLIC_NAMES, build_flow_network, load_flow_network
 
 
 @pytest.mark.parametrize(("network", "millions"), [("simple", 38.7), ("correlation", 39.2)])

@@ -2,14 +2,16 @@ import pytest
 import torch
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig
-from f2mf_ros.models.f2mf import F2MF
-from f2mf_ros.models.forecaster import Forecaster
+from f2mf_ros.inference.fast import optimise
+from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.f2mf import F2MF
+from f2mf_ros.models.forecasting.forecaster import Forecaster
+from f2mf_ros.models.segmentation.config import SegmenterConfig
+from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.sizing import working_size
-from f2mf_ros.models.swiftnet import Encoded, SwiftNet
 from f2mf_ros.ops.deform import DeformConv2d
-from f2mf_ros.runtime.fast import optimise
-from f2mf_ros.training.recipes import SegmenterRecipe, load_recipe
+from f2mf_ros.training.recipes import load_recipe
+from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
 from support.weights import FORECASTER, SMALL
 
 ABLATIONS = {

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.checkpoint import load_checkpoint
 from f2mf_ros.models.weights import load_weights
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.resources import SHARE
 from support.weights import write_tiny_weights
 
 

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from f2mf_ros.dds import isolate
+from f2mf_ros.system.dds import isolate
 
 # Without ROS, the rest of the tests still run.
 collect_ignore_glob = [] if find_spec("rclpy") else ["test_*.py"]

@@ -13,7 +13,7 @@ from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.msg import Features, Forecast
 from f2mf_ros.nodes.outputs import FILL
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.resources import SHARE
 from support.drives import MS, street_frames, write_bag, write_video
 from support.ros import Camera, image_of, pixels, stamps, until
 

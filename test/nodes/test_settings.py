@@ -13,7 +13,7 @@ from rclpy.parameter import Parameter
 
 from f2mf_ros.msg import Forecast
 from f2mf_ros.nodes.parameters import FIELDS, CameraParameters, FlowParameters, ForecasterParameters, markdown_table
-from f2mf_ros.resources import SHARE
+from f2mf_ros.system.resources import SHARE
 from support.drives import street_frames
 from support.ros import Camera, image_of, pixels
 

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import torch
 
-from f2mf_ros.io.street import Street
+from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.ops.motion import measure_motion
 
 STREET = Street(2, (192, 320))

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
+from f2mf_ros.datasets.synthetic.textures import blotches
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.flow_files import read_flow
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.io.textures import blotches
 from f2mf_ros.runtime import FlowEstimator
 from support.command import f2mf
 from support.drives import street, street_frames, write_bag, write_flow_set, write_picture

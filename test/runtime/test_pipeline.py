@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from f2mf_ros.errors import F2MFError, ModelError
-from f2mf_ros.models.config import ForecasterConfig
+from f2mf_ros.models.forecasting.config import ForecasterConfig
 from f2mf_ros.runtime import Pipeline
 from support.drives import MS, street_frames, write_picture
 from support.weights import SMALL, write_tiny_weights
@@ -160,5 +160,5 @@ def test_without_a_gpu_auto_says_cpu_and_cuda_is_an_error(tiny_weights, caplog):
 
 def test_it_needs_no_ros():
     script = "import sys; sys.modules['rclpy'] = None;"
-    script += "import f2mf_ros.cli.main, f2mf_ros.runtime.sinks, f2mf_ros.training.forecaster"
+    script += "import f2mf_ros.cli.main, f2mf_ros.runtime.sinks, f2mf_ros.training.tasks.forecaster"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from f2mf_ros.metrics import Confusion
+from f2mf_ros.inference.backends import Backend
+from f2mf_ros.inference.fast import optimise
 from f2mf_ros.models.weights import load_weights
+from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime import Pipeline
-from f2mf_ros.runtime.backends import Backend
 from f2mf_ros.runtime.engine import Networks
-from f2mf_ros.runtime.fast import optimise
 from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)

@@ -9,8 +9,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.storage import McapStorage
-from f2mf_ros.resources import SHARE
 from f2mf_ros.runtime import Pipeline
+from f2mf_ros.system.resources import SHARE
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 

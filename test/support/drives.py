@@ -8,13 +8,13 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from f2mf_ros.files import write_whole
+from f2mf_ros.datasets.labelled import CITYSCAPES_IDS
+from f2mf_ros.datasets.synthetic.street import Street
+from f2mf_ros.frame import Frame
 from f2mf_ros.io.flow_files import flo_bytes, kitti_bytes
-from f2mf_ros.io.frame import Frame
-from f2mf_ros.io.labelled import CITYSCAPES_IDS
 from f2mf_ros.io.messages import Filler
-from f2mf_ros.io.street import Street
 from f2mf_ros.io.video import VideoWriter
+from f2mf_ros.system.files import write_whole
 
 MS = 1_000_000
 SINTEL = (("clean", 1, "png"), ("clean", 2, "png"), ("flow", 1, "flo"))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from f2mf_ros import team
 from f2mf_ros.cli.main import app
+from f2mf_ros.system import processes
 from f2mf_ros.training.loop import Trainer
 
 folder = Path(sys.argv[1])
@@ -18,7 +18,8 @@ def train_and_save(trainer):
     model = trainer.task.model
     gradients = {name: parameter.grad for name, parameter in model.named_parameters() if parameter.grad is not None}
     torch.save(
-        (gradients, dict(model.named_buffers())), folder / f"{trainer.task.card.kind}-{team.size()}-{team.rank()}.pt"
+        (gradients, dict(model.named_buffers())),
+        folder / f"{trainer.task.card.kind}-{processes.size()}-{processes.rank()}.pt",
     )
     return complete
 
@@ -35,5 +36,5 @@ for kind, arguments, settings in (
     ("flow", [folder / "drive.mp4"], ["crop=[64, 64]", "validation_samples=1"]),
 ):
     options = [word for setting in ("steps=1", "batch=3", *settings) for word in ("--set", setting)]
-    command = ["train", kind, *arguments, "--out", folder / f"{kind}-{team.size()}", "--device", "cpu", *options]
+    command = ["train", kind, *arguments, "--out", folder / f"{kind}-{processes.size()}", "--device", "cpu", *options]
     app(list(map(str, command)), standalone_mode=False)

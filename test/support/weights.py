@@ -4,9 +4,10 @@ import torch
 
 from f2mf_ros.classes import CAMVID
 from f2mf_ros.models.checkpoint import Card, load_checkpoint, save_checkpoint
-from f2mf_ros.models.config import ForecasterConfig, SegmenterConfig
-from f2mf_ros.models.forecaster import Forecaster
-from f2mf_ros.models.swiftnet import SwiftNet
+from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.forecaster import Forecaster
+from f2mf_ros.models.segmentation.config import SegmenterConfig
+from f2mf_ros.models.segmentation.swiftnet import SwiftNet
 
 SEGMENTER = SegmenterConfig(
     backbone="test_resnet", pixels=64 * 96, feature_width=12, decoder_width=8, detail_widths=(8, 8, 8)

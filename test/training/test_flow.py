@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from f2mf_ros.datasets.flow_sets import FlowPair
 from f2mf_ros.evaluation.flow import warping_error
-from f2mf_ros.io.flow_sets import FlowPair
 from f2mf_ros.models.checkpoint import load_checkpoint
 from f2mf_ros.runtime import FlowEstimator
-from f2mf_ros.training.flow_data import crop_pair
+from f2mf_ros.training.data.flow import crop_pair
 from support.command import f2mf
 from support.drives import street, street_frames, write_flow_set, write_picture, write_video
 from support.recipes import FLOW, overrides

@@ -1,0 +1,1 @@
+"""Data with ground truth, in the layouts that it is published in."""

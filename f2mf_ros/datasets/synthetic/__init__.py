@@ -1,0 +1,1 @@
+"""Generated scenes, whose labels, flow and geometry are exact."""

@@ -1,0 +1,1 @@
+"""Running a network fast: graphs, back ends and their cache."""

@@ -1,0 +1,121 @@
+"""The default flow network: one small FlowNetC, run coarse to fine on the warped picture.
+
+Every level has the same weights, so each training pair teaches them several times, and a larger picture just gets
+more levels.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from f2mf_ros.models.flow.config import FlowConfig
+from f2mf_ros.models.flow.flownet import SLOPE, FlowPyramid, Match, check_pair
+from f2mf_ros.models.forecasting.detail import squash
+from f2mf_ros.ops.correlation import correlate, unit_length
+from f2mf_ros.ops.motion import Pair, blur, halve, texture
+from f2mf_ros.ops.sampling import join, upsample
+from f2mf_ros.ops.warp import warp_backward
+
+CELL = 4  # a level's pixels for one cell of its features
+WINDOW = 7
+MOST_LEVELS = 5
+FEWEST_CELLS = 4  # along the coarsest level's shorter side
+MEMORY = 12  # channels that a level hands to the next
+HEAD = (2, 3, 1, 1, 36, MEMORY)  # a change of flow, the moves' gains, trust, doubt, the shares for doubling, memory
+
+
+def _conv(before: int, after: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    layer = nn.Conv2d(before, after, size, stride, (size - 1) // 2 * dilation, dilation)
+    nn.init.kaiming_uniform_(layer.weight, 1)
+    return nn.Sequential(layer, nn.LeakyReLU(SLOPE, inplace=True))
+
+
+def offsets(like: Tensor) -> Tensor:
+    """(WINDOW * WINDOW)x2: the (x, y) of each channel of a match."""
+    steps = torch.arange(WINDOW, device=like.device, dtype=torch.float32) - WINDOW // 2
+    return torch.stack([steps.repeat(WINDOW), steps[:, None].expand(-1, WINDOW).flatten()], 1)
+
+
+def _double(flow: Tensor, scores: Tensor) -> Tensor:
+    """Twice the resolution. Each new cell takes its own mix of the 3x3 cells around it, so that edges stay sharp."""
+    batch, _, height, width = flow.shape
+    padded = F.pad(2 * flow, (1, 1, 1, 1), mode="replicate")
+    around = torch.stack([padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)], 2)
+    shares = scores.contiguous().view(batch, 1, 4, 9, height, width).softmax(3)
+    return F.pixel_shuffle((shares * around[:, :, None]).sum(3).flatten(1, 2), 2)
+
+
+class PyramidFlowNet(nn.Module):
+    def __init__(self, config: FlowConfig) -> None:
+        super().__init__()
+        self.config = config
+        narrow, features, width = (max(4, round(channels * config.width)) for channels in (16, 32, 48))
+        self.encoder = nn.Sequential(_conv(4, narrow, 4, 2), _conv(narrow, features, 4, 2))
+        self.embed = nn.Conv2d(features, features, 3, padding=1)
+        self.sharpness = nn.Parameter(torch.tensor(1.0))
+        self.entry = _conv(WINDOW**2 + features + MEMORY + 8, width, 1)
+        self.context = nn.ModuleList(_conv(width, width, dilation=dilation) for dilation in (1, 2, 4))
+        self.exit = _conv(width, features)
+        self.head = nn.Conv2d(features, sum(HEAD), 1)
+        nn.init.zeros_(self.head.weight.data[:-MEMORY])
+
+    def _level(self, pictures: Tensor, flow: Tensor, memory: Tensor, borrow: bool) -> tuple[Tensor, Tensor, Match]:
+        """`pictures` has the first ones, then the second ones. Flow is in cells, and comes back twice as fine.
+
+        To `borrow` is to try the neighbours' flows first, which mends the edges of moving things.
+        """
+        with torch.no_grad(), torch.autocast(pictures.device.type, enabled=False):
+            first, second = torch.cat([texture(pictures.sum(1, keepdim=True) / 12), pictures], 1).chunk(2)
+            pair = Pair(first[:, :1], second[:, :1], CELL)
+            flow = pair.borrow(flow, 3) if borrow else flow
+            seen = pair.seen(second, flow)
+            in_view = warp_backward(torch.ones_like(flow[:, :1]), flow)
+            gradient_step = (pair.descend(flow, seen[:, :1]) - flow).clamp(-1, 1)
+            smoothing = blur(flow, 5) - flow
+        features = self.encoder(torch.cat([first, seen]).contiguous(memory_format=torch.channels_last))
+        own, other = unit_length(self.embed(features)).chunk(2)
+        similarity = correlate(own, other, WINDOW).float()
+        scores = similarity * (12 * self.sharpness)
+        likely = scores.permute(0, 2, 3, 1).softmax(3)
+        matched = (likely @ offsets(flow)).float().permute(0, 3, 1, 2)
+        sureness = likely.detach().amax(3)[:, None]
+        moves = (matched, gradient_step, smoothing)
+
+        fine = self.entry(
+            join(2 * similarity, features[: len(flow)], memory, sureness, in_view, squash(4 * torch.cat(moves, 1)))
+        )
+        coarse = F.avg_pool2d(fine, 2, ceil_mode=True)
+        for layer in self.context:
+            coarse = coarse + layer(coarse)
+        head = self.head(self.exit(fine + upsample(coarse, fine.shape[-2:]))).float()
+        change, gains, trust, doubt, shares, memory = head.contiguous().split(HEAD, 1)
+        moved = flow + change / 2
+        for gain, move in zip((gains + 0.3).split(1, 1), moves, strict=True):
+            moved = moved + gain * move
+        # Where a cell is hidden or blank, the trusted cells around it decide.
+        weight = (4 * (trust / 2).tanh()).exp()
+        total, weights = blur(blur(torch.cat([moved * weight, weight], 1), 5), 5).split([2, 1], 1)
+        moved = torch.lerp(moved, total / weights, (2 * doubt - 1).sigmoid())
+        return _double(moved, shares), memory.tanh(), Match(scores, flow)
+
+    def forward(self, first: Tensor, second: Tensor) -> FlowPyramid:
+        """Bx3xHxW RGB in 0..1. The finest flow has half the resolution."""
+        check_pair(first, second)
+        both = torch.cat([first, second]).contiguous()
+        pyramid = [4 * (both - both.mean((2, 3), keepdim=True))]
+        while len(pyramid) < MOST_LEVELS and min(pyramid[-1].shape[-2:]) >= 2 * CELL * FEWEST_CELLS:
+            pyramid.append(halve(pyramid[-1]))
+        cells = [side // CELL for side in pyramid[-1].shape[-2:]]
+        flow, memory = first.new_zeros(len(first), 2, *cells), first.new_zeros(len(first), MEMORY, *cells)
+        flows: list[Tensor] = []
+        matches = []
+        for level, pictures in reversed(list(enumerate(pyramid))):
+            borrow = bool(flows) and level > 0
+            for _repeat in range(self.config.passes - 1 if level > 1 else 0):
+                with torch.no_grad():
+                    flow, memory, _ = self._level(pictures, flow, upsample(memory, flow.shape[-2:]), borrow)
+                flow, borrow = halve(flow) / 2, True
+            flow, memory, match = self._level(pictures, flow.detach(), upsample(memory, flow.shape[-2:]), borrow)
+            flows.append(flow * (first.shape[-1] // flow.shape[-1]))
+            matches.append(match)
+        return FlowPyramid(flows[::-1], matches[::-1])

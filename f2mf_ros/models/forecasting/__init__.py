@@ -1,0 +1,1 @@
+"""Networks that forecast from a history of frames."""

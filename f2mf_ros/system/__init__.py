@@ -1,0 +1,1 @@
+"""Files, caches, logs, memory, devices and processes."""

@@ -1,0 +1,1 @@
+"""Examples to train on: sampling, augmentation and caches."""

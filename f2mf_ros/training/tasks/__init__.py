@@ -1,0 +1,1 @@
+"""Each network's recipe, loss and validation."""

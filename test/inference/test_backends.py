@@ -1,0 +1,122 @@
+import json
+import logging
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.inference import backends, onnx_backend
+from f2mf_ros.runtime import FlowEstimator, Pipeline
+from support.command import f2mf
+from support.drives import street_frames
+from support.weights import SMALL, write_tiny_weights
+
+FRAMES = street_frames(8)
+
+
+def last(pipeline, frames=FRAMES):
+    return [pipeline.step(frame.rgb, frame.stamp_ns) for frame in frames][-1]
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_the_back_ends_agree(tiny_weights, tmp_path, paper):
+    from f2mf_ros.models.forecasting.config import ForecasterConfig
+
+    weights = write_tiny_weights(tmp_path, forecaster=ForecasterConfig(**SMALL)) if paper else tiny_weights
+    plain = last(Pipeline(weights=weights, device="cpu", fast=False))
+    for backend in backends.NAMES:
+        pipeline = Pipeline(weights=weights, device="cpu", backend=backend)
+        result = last(pipeline)
+        assert pipeline.engine.backend.name == backend
+        assert (result.labels == plain.labels).mean() > 0.995
+        assert (result.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.99
+        assert np.abs(result.forecasts[1].flow - plain.forecasts[1].flow).mean() < 0.1
+
+
+def test_the_back_ends_agree_on_flow():
+    estimators = [FlowEstimator("cpu", refine=False, backend=name) for name in ("onnx", "torch")]
+    assert estimators[0].backend.name == "onnx"
+    assert np.abs(np.subtract(*(estimate(FRAMES[0].rgb, FRAMES[1].rgb) for estimate in estimators))).mean() < 0.01
+
+
+def test_remembered_motion_gives_the_forecast_of_a_fresh_history(tiny_weights):
+    warm, fresh = (Pipeline(weights=tiny_weights, backend="torch") for _ in range(2))
+    other_scene = [type(frame)(frame.rgb[::-1].copy(), frame.stamp_ns) for frame in FRAMES]
+    last(warm, other_scene)  # The same stamps come again after the loop.
+    np.testing.assert_allclose(last(warm).forecasts[1].flow, last(fresh, FRAMES[-4:]).forecasts[1].flow, atol=0.01)
+
+
+def test_engines_are_cached_by_weights_and_shape_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(onnx_backend, "CACHE", tmp_path / "cache")
+    caplog.set_level(logging.INFO, "f2mf_ros")
+
+    def builds(seed, size):
+        caplog.clear()
+        pipeline = Pipeline(weights=write_tiny_weights(tmp_path, seed), device="cpu")
+        pipeline.step(np.zeros((*size, 3), np.uint8), 0)
+        assert not pipeline.engine.demoted
+        return caplog.text.count("building the segmenter")
+
+    assert [builds(0, (60, 90)), builds(0, (60, 90)), builds(0, (90, 60)), builds(1, (60, 90))] == [2, 0, 1, 2]
+    for path in (tmp_path / "cache").rglob("*.onnx"):
+        path.write_bytes(path.read_bytes()[:100])
+    assert builds(0, (60, 90)) == 2
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tiny_weights, tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(onnx_backend, "CACHE", tmp_path / "file")
+    assert not Pipeline(weights=tiny_weights, device="cpu").engine.demoted
+    assert "cannot be cached" in caplog.text
+
+
+def test_a_fast_path_that_disagrees_is_reported_and_not_used(tiny_weights, tmp_path, monkeypatch, caplog):
+    def broken(graph, half):
+        graph = optimise(graph, half)
+        for parameter in graph.parameters():
+            parameter.data = torch.randn_like(parameter)
+        return graph
+
+    optimise = backends.optimise
+    monkeypatch.setattr(onnx_backend, "CACHE", tmp_path)
+    monkeypatch.setattr(backends, "optimise", broken)
+    assert Pipeline(weights=tiny_weights).engine.backend.name == "plain"
+    assert "failed its check" in caplog.text
+
+
+def test_an_unknown_back_end_is_refused():
+    with pytest.raises(F2MFError, match="auto, torch, onnx"):
+        Pipeline(backend="tensorrt")
+
+
+def test_exported_files_are_standard_and_give_the_pipeline_s_forecast(pipeline, tmp_path):
+    from f2mf_ros.models.sizing import resize_picture
+
+    out = tmp_path / "onnx"
+    assert f2mf("export", "--out", out, "--size", "160x90") is None
+    for name in ("segmenter", "motion", "forecaster", "flow"):
+        model = onnx.load(out / f"{name}.onnx")
+        assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)]
+        assert not {"Loop", "If", "Scan"} & {node.op_type for node in model.graph.node}
+    segmenter, motion, forecaster = (
+        onnxruntime.InferenceSession(out / f"{name}.onnx") for name in ("segmenter", "motion", "forecaster")
+    )
+    size = tuple(segmenter.get_inputs()[0].shape[2:])
+    images = [resize_picture(torch.from_numpy(frame.rgb), size).contiguous().numpy() for frame in FRAMES[:4]]
+    encoded = zip(*(segmenter.run(None, {"image": image}) for image in images), strict=True)
+    history = dict(zip(("features", "logits", "grey"), (np.stack(maps, 1) for maps in encoded), strict=True))
+    history["steps"] = motion.run(None, {"grey": history["grey"]})[0]
+    times = np.array([0.3, 0.2, 0.1, 0, *json.loads((out / "export.json").read_text())["horizons"]], np.float32)
+    logits = torch.from_numpy(forecaster.run(["future_logits"], {"times": times, **history})[0])
+    labels = torch.nn.functional.interpolate(logits, (90, 160), mode="bilinear").argmax(1).numpy()
+    assert (labels[1] == last(pipeline, FRAMES[:4]).forecasts[1].labels).mean() > 0.99
+
+
+def test_bench_reports_each_stage(tiny_weights, capsys):
+    assert f2mf("bench", "--size", "160x90", "--frames", 3, "--flow", "--weights", tiny_weights) is None
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("p99", "encode", "label maps", "end to end", "optical flow", "Hz", "MB"))
+    assert "1280x720" in f2mf("bench", "--size", "big")
