@@ -9,3 +9,6 @@ __path__ = extend_path(__path__, __name__)
 # After each operation torch's threads spin for about 6 ms, on the cores that ONNX Runtime and OpenCV then need.
 # This shortens that, if torch has not been imported yet.
 os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+
+# Nothing leaves the machine. Each library reads its switch when it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
