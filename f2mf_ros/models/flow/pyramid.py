@@ -94,7 +94,8 @@ class PyramidFlowNet(nn.Module):
             moved = moved + gain * move
         # Where a cell is hidden or blank, the trusted cells around it decide.
         weight = (4 * (trust / 2).tanh()).exp()
-        total, weights = blur(blur(torch.cat([moved * weight, weight], 1), 5), 5).split([2, 1], 1)
+        with torch.autocast(pictures.device.type, enabled=False):  # Flow needs more digits than half precision has.
+            total, weights = blur(blur(torch.cat([moved * weight, weight], 1), 5), 5).split([2, 1], 1)
         moved = torch.lerp(moved, total / weights, (2 * doubt - 1).sigmoid())
         return _double(moved, shares), memory.tanh(), Match(scores, flow)
 
