@@ -40,7 +40,7 @@ def export(
     times = torch.tensor([*config.history, *wanted])
     pair = [torch.zeros(1, 3, *flow_size(height, width, network.config.pixels))] * 2
     parts: list[tuple[graphs.Graph, list[torch.Tensor]]] = [(graphs.SegmenterGraph(segmenter), [image])]
-    if config.detail_width:
+    if loaded.forecaster.measure_motion:
         motion = graphs.MotionGraph()
         parts += [(motion, history[2:]), (forecaster, [times, *history, *motion(history[2])])]
     else:

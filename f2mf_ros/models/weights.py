@@ -6,7 +6,7 @@ from pathlib import Path
 from f2mf_ros.classes import Classes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.checkpoint import Checkpoint, load_checkpoint
-from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.architectures import Architecture
 from f2mf_ros.models.forecasting.forecaster import Forecaster
 from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.models.segmentation.swiftnet import SwiftNet
@@ -54,6 +54,6 @@ def load_weights(name: str | Path = "default") -> Weights:
             "put the pair back together, or run `f2mf train forecaster` on this segmenter"
         )
     classes = first.card.classes
-    forecaster = Forecaster(second.architecture(ForecasterConfig), segmenter.config.feature_width, len(classes))
+    forecaster = second.architecture(Architecture).root.build(segmenter.config.feature_width, len(classes))
     second.fill(forecaster)
     return Weights(segmenter, forecaster.eval().requires_grad_(False), classes, fingerprint, second.fingerprint)

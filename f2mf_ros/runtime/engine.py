@@ -84,7 +84,11 @@ class Networks:
             graph = ForecasterGraph(weights.forecaster, weights.segmenter.decoder, slots)
             self._forecasters[slots] = self.backend.stage(graph, weights.forecaster_fingerprint + weights.fingerprint)
         features, logits, greys = zip(*history, strict=True)
-        fields = [features, logits, greys, steps or self.measure(history)] if self.config.detail_width else [features]
+        fields = (
+            [features, logits, greys, steps or self.measure(history)]
+            if weights.forecaster.measure_motion
+            else [features]
+        )
         with torch.inference_mode():
             times = upload(np.array([*ages, *horizons], np.float32), self.device)
             return checked(self._forecasters[slots](times, *(torch.stack(list(f), 1) for f in fields)), "forecaster")

@@ -93,7 +93,7 @@ class Predictor:
         if chosen := self.history.select():
             stamps, frames = zip(*chosen, strict=True)
             try:
-                steps = self._motion(stamps, frames) if self.engine.config.detail_width else []
+                steps = self._motion(stamps, frames) if self.engine.weights.forecaster.measure_motion else []
                 ages = [(seen.stamp_ns - stamp) / NS_PER_S for stamp in stamps]
                 maps = self.engine.forecast(frames, ages, horizons, steps)
             except ModelError:

@@ -23,9 +23,9 @@ def last(pipeline, frames=FRAMES):
 
 @pytest.mark.parametrize("paper", [False, True])
 def test_the_back_ends_agree(tiny_weights, tmp_path, paper):
-    from f2mf_ros.models.forecasting.config import ForecasterConfig
+    from f2mf_ros.models.forecasting.f2mf import F2MFConfig
 
-    weights = write_tiny_weights(tmp_path, forecaster=ForecasterConfig(**SMALL)) if paper else tiny_weights
+    weights = write_tiny_weights(tmp_path, forecaster=F2MFConfig(**SMALL)) if paper else tiny_weights
     plain = last(Pipeline(weights=weights, device="cpu", fast=False))
     for backend in backends.NAMES:
         pipeline = Pipeline(weights=weights, device="cpu", backend=backend)

@@ -3,9 +3,8 @@ import torch
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.inference.fast import optimise
-from f2mf_ros.models.forecasting.config import ForecasterConfig
-from f2mf_ros.models.forecasting.f2mf import F2MF
-from f2mf_ros.models.forecasting.forecaster import Forecaster
+from f2mf_ros.models.forecasting.architectures import Architecture
+from f2mf_ros.models.forecasting.f2mf import F2MF, F2MFConfig
 from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.sizing import working_size
@@ -66,13 +65,13 @@ def test_the_working_size_keeps_the_aspect_ratio_and_the_area(size):
 
 
 def test_the_paper_s_module_has_one_fusion_layer_six_shared_and_one_a_head():
-    model = F2MF(ForecasterConfig(), 128, 4 * 128 + 3 * 81)
+    model = F2MF(F2MFConfig(), 128, 4 * 128 + 3 * 81)
     assert sum(isinstance(layer, DeformConv2d) for layer in model.shared) == 7
     assert (type(model.f2f), type(model.f2m)) == (DeformConv2d, DeformConv2d)
 
 
 def test_the_blend_is_equation_11():
-    model, features = F2MF(ForecasterConfig(**SMALL), 6, 5).eval(), torch.randn(1, 4, 6, 3, 5)
+    model, features = F2MF(F2MFConfig(**SMALL), 6, 5).eval(), torch.randn(1, 4, 6, 3, 5)
     scores = torch.randn(5)
     with torch.no_grad():
         model.f2m.bias.copy_(torch.cat([torch.tensor([1.0, 0] * 4), scores]))
@@ -86,8 +85,8 @@ def test_the_blend_is_equation_11():
 
 @pytest.mark.parametrize("name", ABLATIONS)
 def test_every_ablation_forecasts_and_learns(name):
-    config = ForecasterConfig(**SMALL | ABLATIONS[name])
-    model = Forecaster(config, 6, 6)
+    config = Architecture(SMALL | ABLATIONS[name]).root
+    model = config.build(6, 6)
     future = forecast(model, (0.18, 0.54))
     assert future.logits.shape[:2] == (4, 6)
     assert len(future.features) == (3 if config.f2f and config.f2m else 1)
@@ -95,16 +94,16 @@ def test_every_ablation_forecasts_and_learns(name):
     assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("config", [FORECASTER, ForecasterConfig(**SMALL)])
+@pytest.mark.parametrize("config", [FORECASTER, F2MFConfig(**SMALL)])
 def test_a_horizon_s_forecast_does_not_depend_on_the_others(config):
-    model = Forecaster(config, 6, 6).eval()
+    model = config.build(6, 6).eval()
     torch.testing.assert_close(
         forecast(model, (0.18, 0.54)).logits[1::2], forecast(model, (0.54,)).logits, atol=1e-3, rtol=1e-3
     )
 
 
 def test_the_offsets_and_the_horizon_are_inputs():
-    model = Forecaster(ForecasterConfig(time_input=True, **SMALL), 6, 6).eval()
+    model = F2MFConfig(time_input=True, **SMALL).build(6, 6).eval()
     base = forecast(model, (0.3,)).logits
     assert not torch.allclose(base, forecast(model, (0.4,)).logits)
     assert not torch.allclose(base, forecast(model, (0.3,), AGES * 2).logits)
@@ -115,9 +114,9 @@ def test_the_offsets_and_the_horizon_are_inputs():
     [
         (FORECASTER, 1.2, "0.05 to 1 s"),
         (FORECASTER, float("nan"), "nan"),
-        (ForecasterConfig(**SMALL), 0.3, "0.18 and 0.54 s"),
+        (F2MFConfig(**SMALL), 0.3, "0.18 and 0.54 s"),
     ],
 )
 def test_an_untrained_horizon_is_refused(config, horizon, words):
     with pytest.raises(F2MFError, match=words):
-        Forecaster(config, 6, 6).networks_for([horizon])
+        config.build(6, 6).networks_for([horizon])

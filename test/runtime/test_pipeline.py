@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from f2mf_ros.errors import F2MFError, ModelError
-from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.f2mf import F2MFConfig
 from f2mf_ros.runtime import Pipeline
 from support.drives import MS, street_frames, write_picture
 from support.weights import SMALL, write_tiny_weights
@@ -141,7 +141,7 @@ def test_nan_gives_an_error_and_is_not_kept(tmp_path, network):
 
 
 def test_the_paper_s_model_runs_in_the_pipeline(tmp_path):
-    weights = write_tiny_weights(tmp_path, forecaster=ForecasterConfig(**SMALL))
+    weights = write_tiny_weights(tmp_path, forecaster=F2MFConfig(**SMALL))
     pipeline = Pipeline((0.54,), weights=weights)
     (forecast,) = run(pipeline, street_frames(10, interval_ms=60))[-1].forecasts
     assert not pipeline.engine.demoted

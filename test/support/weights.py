@@ -4,8 +4,7 @@ import torch
 
 from f2mf_ros.classes import CAMVID
 from f2mf_ros.models.checkpoint import Card, load_checkpoint, save_checkpoint
-from f2mf_ros.models.forecasting.config import ForecasterConfig
-from f2mf_ros.models.forecasting.forecaster import Forecaster
+from f2mf_ros.models.forecasting.detail import DetailConfig
 from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.models.segmentation.swiftnet import SwiftNet
 
@@ -13,15 +12,13 @@ SEGMENTER = SegmenterConfig(
     backbone="test_resnet", pixels=64 * 96, feature_width=12, decoder_width=8, detail_widths=(8, 8, 8)
 )
 SMALL = {"width": 8, "correlation_width": 8, "window": 3, "shared_layers": 1}
-FORECASTER = ForecasterConfig(
-    history=(0.33, 0.2, 0.07, 0), horizons=(0.05, 1), time_input=True, detail_width=8, **SMALL
-)
+FORECASTER = DetailConfig(history=(0.33, 0.2, 0.07, 0), horizons=(0.05, 1), time_input=True, detail_width=8, **SMALL)
 
 
 def write_tiny_weights(folder, seed=0, forecaster=FORECASTER, spoil=None):
     """`spoil` names the network that is to give NaN."""
     torch.manual_seed(seed)
-    models = {"segmenter": SwiftNet(SEGMENTER, len(CAMVID)), "forecaster": Forecaster(forecaster, 12, len(CAMVID))}
+    models = {"segmenter": SwiftNet(SEGMENTER, len(CAMVID)), "forecaster": forecaster.build(12, len(CAMVID))}
     with torch.no_grad():
         for module in models["segmenter"].modules():
             if isinstance(module, torch.nn.BatchNorm2d):

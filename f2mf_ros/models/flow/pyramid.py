@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from f2mf_ros.models.flow.config import FlowConfig
 from f2mf_ros.models.flow.flownet import SLOPE, FlowPyramid, Match, check_pair
-from f2mf_ros.models.forecasting.detail import squash
+from f2mf_ros.models.forecasting.forecaster import squash
 from f2mf_ros.ops.correlation import correlate, unit_length
 from f2mf_ros.ops.motion import Pair, blur, halve, texture
 from f2mf_ros.ops.sampling import join, upsample

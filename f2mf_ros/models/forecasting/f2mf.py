@@ -1,14 +1,59 @@
 """The paper's forecasting module (figure 2): past features in, future features out."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import torch
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.forecaster import (
+    TYPICAL_HORIZON,
+    Decode,
+    Forecaster,
+    ForecasterConfig,
+    Future,
+    per_horizon,
+    planes,
+)
+from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.ops.correlation import correlate, unit_length
 from f2mf_ros.ops.deform import DeformConv2d
 from f2mf_ros.ops.warp import warp_backward, warp_forward
+
+
+class F2MFConfig(ForecasterConfig):
+    history: tuple[float, ...] = (0.54, 0.36, 0.18, 0.0)
+    horizons: tuple[PositiveFloat, ...] = (0.18, 0.54)  # with `time_input`, the two ends of a range
+    time_input: bool = False  # without it, there is one network for each horizon
+    width: PositiveInt = 128
+    squeeze: bool = False  # a 1x1 layer narrows the fusion layer's input to `width`
+    shared_layers: int = Field(6, ge=0)
+    deformable: bool = True
+    normalise: bool = True
+    correlation: bool = True
+    correlation_width: PositiveInt = 128
+    window: PositiveInt = 9
+    f2f: bool = True
+    f2m: bool = True
+    warp: Literal["backward", "forward"] = "backward"
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        return super().spans if self.time_input else [(horizon, horizon) for horizon in self.horizons]
+
+    def build(self, channels: int, classes: int) -> "FeatureForecaster":
+        return FeatureForecaster(self, channels)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "F2MFConfig":
+        if not (self.f2f or self.f2m):
+            raise ValueError("at least one of f2f and f2m must be on")
+        if self.time_input and len(self.horizons) != 2:
+            raise ValueError("with time_input, horizons must be the two ends of a range")
+        if self.window % 2 == 0:
+            raise ValueError("window must be odd")
+        return self
 
 
 class FeatureForecast(NamedTuple):
@@ -37,7 +82,7 @@ class Correlation(nn.Module):
 class F2MF(nn.Module):
     """One fusion layer, the shared layers and the two heads. Every layer is BN-ReLU-dconv."""
 
-    def __init__(self, config: ForecasterConfig, channels: int, clue_channels: int) -> None:
+    def __init__(self, config: F2MFConfig, channels: int, clue_channels: int) -> None:
         super().__init__()
         self.forward_warp = config.warp == "forward"
         frames, width = len(config.history), config.width
@@ -81,3 +126,69 @@ class F2MF(nn.Module):
         imagined, novelty = self.f2f(shared), scores.softmax(1)[:, -1]
         blend = novelty * imagined + (1 - novelty) * by_motion
         return FeatureForecast(blend, [by_motion, imagined], flow, novelty, shared)
+
+
+class FeatureForecaster(Forecaster):
+    """Forecasts the stride-32 features, and decodes them without skips."""
+
+    config: F2MFConfig
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, config: F2MFConfig, channels: int, extra_channels: int = 0) -> None:
+        """`extra_channels` are further inputs of the fusion layer, which a subclass gives."""
+        super().__init__()
+        self.config = config
+        frames = len(config.history)
+        self.register_buffer("mean", torch.zeros(channels, 1, 1))
+        self.register_buffer("std", torch.ones(channels, 1, 1))
+        self.correlation = (
+            Correlation(channels, config.correlation_width, config.window) if config.correlation else None
+        )
+        in_channels = frames * channels + config.correlation * (frames - 1) * config.window**2
+        in_channels += config.time_input * frames + extra_channels
+        self.networks = nn.ModuleList(F2MF(config, channels, in_channels) for _ in config.spans)
+
+    def normalise(self, features: Tensor) -> Tensor:
+        """Section 4.6. With `normalise` off, the statistics stay at zero and one."""
+        return (features - self.mean) / self.std
+
+    def fusion_input(self, features: Tensor, ages: Tensor, horizons: Tensor) -> Tensor:
+        """From normalised BxTxCxHxW features. With `time_input` it has an entry for each horizon."""
+        inputs = features.flatten(1, 2)
+        if self.correlation:
+            inputs = torch.cat([inputs, self.correlation(features)], 1)
+        if not self.config.time_input:
+            return inputs
+        count = horizons.shape[1]
+        times = torch.cat([per_horizon(ages[:, :-1], count), horizons.reshape(-1, 1)], 1)
+        return torch.cat([per_horizon(inputs, count), planes(times / TYPICAL_HORIZON, inputs)], 1)
+
+    def forward(
+        self,
+        history: Encoded,
+        ages: Tensor,
+        horizons: Tensor,
+        slots: Sequence[int],
+        decode: Decode,
+        steps: Tensor | None = None,
+    ) -> Future:
+        features = self.normalise(history.features)
+        inputs = self.fusion_input(features, ages, horizons)
+        if self.config.time_input:
+            forecast = self.networks[0](per_horizon(features, horizons.shape[1]), inputs)
+        else:
+            forecast = _interleave([self.networks[slot](features, inputs) for slot in slots])
+        logits = decode(forecast.blend * self.std + self.mean)
+        confidence = logits.float().softmax(1).amax(1, keepdim=True)
+        return Future(logits, forecast.flow, forecast.novelty, confidence, [forecast.blend, *forecast.parts])
+
+
+def _interleave(forecasts: Sequence[FeatureForecast]) -> FeatureForecast:
+    def join(tensors: Sequence[Tensor]) -> Tensor:
+        return torch.stack(list(tensors), 1).flatten(0, 1)
+
+    blend, parts, flow, novelty, shared = zip(*forecasts, strict=True)
+    return FeatureForecast(
+        join(blend), [join(part) for part in zip(*parts, strict=True)], join(flow), join(novelty), join(shared)
+    )

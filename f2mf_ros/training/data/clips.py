@@ -51,7 +51,7 @@ class Clip:
 
 def kept_fields(recipe: ForecasterRecipe) -> tuple[str, ...]:
     """Only the detail path reads the logits and the grey picture, which are ten times the features' size."""
-    return Encoded._fields if recipe.model.detail_width else ("features",)
+    return Encoded._fields if hasattr(recipe.model, "detail_width") else ("features",)
 
 
 def unbroken(frames: Iterable[Frame], max_rate: float) -> Iterator[tuple[bool, Frame]]:

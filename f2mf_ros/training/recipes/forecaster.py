@@ -7,12 +7,12 @@ from pydantic import (
     PositiveInt,
 )
 
-from f2mf_ros.models.forecasting.config import ForecasterConfig
+from f2mf_ros.models.forecasting.architectures import AnyForecasterConfig
 from f2mf_ros.training.recipes import Recipe
 
 
 class ForecasterRecipe(Recipe):
-    model: ForecasterConfig
+    model: AnyForecasterConfig
     max_rate: PositiveFloat = 30.0  # faster drives are thinned to this many frames a second
     mirror: bool = True  # also learn from every drive's mirror image
     speed: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # the range of playback speeds

@@ -60,7 +60,7 @@ class ForecasterTask(Task):
         torch.manual_seed(recipe.seed)
         self.recipe, self.decoder, self.classes = recipe, segmenter.decoder, base.card.classes
         config = recipe.model
-        self.model = Forecaster(config, segmenter.config.feature_width, len(self.classes))
+        self.model = config.build(segmenter.config.feature_width, len(self.classes))
         self.checked_horizons = (
             tuple(np.clip(HORIZONS, min(config.horizons), max(config.horizons)).tolist())
             if config.time_input
@@ -124,7 +124,7 @@ class ForecasterTask(Task):
         moment["ages"] = torch.tensor(times[now] - times[frames]).float()
         moment["horizons"] = torch.tensor(ahead[nearest]).float()
         moment["future_features"] = clip.tensor("features", targets)
-        if config.detail_width:
+        if self.model.measure_motion:
             moment["future_logits"] = clip.tensor("logits", targets)
             moment["advance"] = _follow(clip, now, targets)
         return moment
@@ -182,7 +182,7 @@ class ForecasterTask(Task):
             moment = self._moment(rng, self.held_out[i % len(self.held_out)], self.checked_horizons, vary=False)
             moment = {name: tensor.to(device) for name, tensor in moment.items()}
             forecast_logits = self.forecast({name: tensor[None] for name, tensor in moment.items()}).logits
-            if self.recipe.model.detail_width:
+            if self.model.measure_motion:
                 real = torch.cat([moment["logits"][-1:], moment["future_logits"]]).float()
             else:
                 real = self.decoder(torch.cat([moment["features"][-1:], moment["future_features"]]).float())
