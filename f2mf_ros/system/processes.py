@@ -1,4 +1,4 @@
-"""Working as one of the processes that `torchrun` starts. Without it, the team is this process alone."""
+"""Working as one of the processes that `torchrun` starts. Without it, this process is the only one."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +14,7 @@ from f2mf_ros.errors import F2MFError
 T = TypeVar("T")
 R = TypeVar("R")
 
-PATIENCE = timedelta(days=7)  # One process may have a far longer bag than the others.
+TIMEOUT = timedelta(days=7)  # One process may have a far longer bag than the others.
 
 
 def size() -> int:
@@ -39,7 +39,7 @@ def join(device: torch.device) -> None:
     if size() > 1 and not distributed.is_initialized():
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
 
 
 def gather(value: T) -> list[T]:

@@ -1,85 +1,32 @@
 """The one training loop. A step depends only on the seed and its number, so a resumed run equals an unbroken one."""
 
-import json
 import logging
 import math
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from pydantic import ValidationError
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.models.checkpoint import Card, Checkpoint, save_checkpoint
+from f2mf_ros.models.checkpoint import save_checkpoint
 from f2mf_ros.system import processes
 from f2mf_ros.system.files import staged
 from f2mf_ros.system.processes import progress_bar
-from f2mf_ros.training.parallel import SharedBatchNorm, average_gradients
 from f2mf_ros.training.recipes import Recipe
+from f2mf_ros.training.step import Step
+from f2mf_ros.training.task import Batch, Sampler, Task
+
+__all__ = ["Batch", "Run", "Sampler", "Task", "Trainer", "learning_rate"]
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 60
-
-Batch = dict[str, Tensor]
-Sampler = Callable[[np.random.Generator], dict[str, Any]]
-
-
-class Task(ABC):
-    """What differs between the networks' training."""
-
-    model: nn.Module
-    card: Card
-    recipe: Recipe
-
-    @abstractmethod
-    def sample(self, rng: np.random.Generator) -> dict[str, Any]:
-        """One training example."""
-
-    @abstractmethod
-    def loss(self, batch: Batch) -> Tensor: ...
-
-    @abstractmethod
-    def validate(self, device: torch.device) -> dict[str, float]:
-        """Scores on held-out data. The first one chooses the checkpoint, and higher is better."""
-
-    def start_from(self, earlier: Checkpoint) -> None:
-        """Takes the weights of an earlier run as the first ones. The card keeps that run's story."""
-        if earlier.card.classes != self.card.classes:
-            raise F2MFError(f"cannot start from {earlier.path}: it was trained on other classes")
-        try:
-            self.model.load_state_dict(earlier.tensors)
-        except RuntimeError as error:
-            raise F2MFError(f"cannot start from {earlier.path}: its layers are not those of the recipe") from error
-        story = {"fingerprint": earlier.fingerprint, **earlier.card.training}
-        self.card = self.card.model_copy(update={"training": {**self.card.training, "started_from": story}})
-
-    def sampler(self, rng: np.random.Generator, done: float) -> Sampler:
-        """What draws the examples of one batch. `done` is the share of the steps that are behind it."""
-        return self.sample
-
-    def batch(self, step: int) -> Batch:
-        """This process's part of a step's batch."""
-        recipe = self.recipe
-        draw = self.sampler(np.random.default_rng([recipe.seed, step]), step / recipe.steps)
-        mine = range(processes.rank(), recipe.batch, processes.size())
-        return default_collate([draw(np.random.default_rng([recipe.seed, step, 1 + i])) for i in mine])
-
-    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
-        """Parameters, each group with its share of the learning rate and the decay."""
-        return [(list(self.model.parameters()), 1.0)]
-
-    def set_training(self, done: float) -> None:
-        """Before each step. `done` is the share of the run that is behind it."""
-        self.model.train(done < self.recipe.settle_norms)
+LOG_EVERY_S = 20
+READ_LOSS_EVERY = 50  # steps. Reading it waits for the GPU, which also keeps the host from running far ahead.
 
 
 @dataclass(frozen=True)
@@ -112,6 +59,27 @@ def learning_rate(recipe: Recipe, step: int, done: float) -> float:
     return rate * min(1.0, (step + 1) / (recipe.warm_up + 1))
 
 
+class _Meter:
+    """Logs the mean loss and the steps a second. The loss is summed on the device, and read seldom."""
+
+    def __init__(self, device: torch.device, step: int) -> None:
+        self._sum, self._first_step, self._since = torch.zeros((), device=device), step, time.monotonic()
+
+    def add(self, loss: Tensor) -> None:
+        self._sum += loss
+
+    def read(self, step: int, last: bool) -> float:
+        """The mean loss since the last line in the log."""
+        loss, now = self._sum.item() / (step - self._first_step), time.monotonic()
+        if not math.isfinite(loss):
+            raise F2MFError(f"the loss became {loss} by step {step}: lower learning_rate")
+        if last or now - self._since > LOG_EVERY_S:
+            log.info("step %d, loss %.4g, %.1f steps/s", step, loss, (step - self._first_step) / (now - self._since))
+            self._first_step, self._since = step, now
+            self._sum.zero_()
+        return loss
+
+
 class Trainer:
     """Writes the best checkpoint so far to `<kind>.safetensors`, and what resuming needs to `<kind>.resume`."""
 
@@ -123,15 +91,8 @@ class Trainer:
         self.task, self.run = task, run
         self.checkpoint = run.out / f"{task.card.kind}.safetensors"
         self.state_file = self.checkpoint.with_suffix(".resume")
-        task.model.to(run.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        decay = task.recipe.weight_decay
-        groups = [
-            {"params": group, "share": share, "weight_decay": decay * share} for group, share in task.parameter_groups()
-        ]
-        self.optimizer = torch.optim.AdamW(groups, foreach=True)
-        self.scaler = torch.amp.GradScaler(run.device.type, enabled=run.device.type == "cuda")
-        self.identity = task.card.model_dump_json() + task.recipe.model_dump_json()
-        self.parts: dict[str, Any] = {"model": task.model, "optimizer": self.optimizer, "scaler": self.scaler}
+        self._step = Step(task, run.device)
+        self._identity = {"card": task.card.model_dump(mode="json"), "recipe": task.recipe.model_dump(mode="json")}
         self.progress = Progress()
         if self.state_file.exists():
             self._resume()
@@ -144,57 +105,47 @@ class Trainer:
         """The share of the run that is behind it."""
         return max(self.progress.step / self.task.recipe.steps, self.progress.seconds / (60 * self.run.fit_minutes))
 
-    def _is_this_run(self, identity: str) -> bool:
-        """Compared as settings and not as text, so that a field that a later release adds does not end a run."""
-        card, end = json.JSONDecoder().raw_decode(identity)
-        recipe = json.loads(identity[end:])
-        try:
-            same_recipe = type(self.task.recipe).model_validate(recipe) == self.task.recipe
-        except ValidationError:
-            return False
-        ours = self.task.card.model_dump(mode="json")
-        return same_recipe and all(card[field] == ours[field] for field in ("classes", "training", "segmenter"))
-
     def _resume(self) -> None:
         try:
             state = torch.load(self.state_file, self.run.device, weights_only=True)
         except Exception as error:
             raise F2MFError(f"{self.state_file} is damaged: choose another --out to start again") from error
-        if not self._is_this_run(state["identity"]):
-            raise F2MFError(f"{self.run.out} holds a run with another recipe or other data: choose another --out")
-        for name, part in self.parts.items():
-            if state[name]:  # A run from a CPU has no scaler state.
-                part.load_state_dict(state[name])
+        if state["identity"] != self._identity:
+            raise F2MFError(
+                f"{self.run.out} holds a run with another recipe, other data or of another release: choose another"
+                " --out, and go on from its weights with --start"
+            )
+        self.task.model.load_state_dict(state["model"])
+        self._step.load_state_dict(state["step"])
         self.progress = Progress(**state["progress"])
         log.info("resuming at step %d of %d", self.progress.step, self.task.recipe.steps)
 
     def _save_state(self) -> None:
         if not processes.leads():
             return
-        state = {name: part.state_dict() for name, part in self.parts.items()}
+        state = {"model": self.task.model.state_dict(), "step": self._step.state_dict()}
         with staged(self.state_file) as draft:
-            torch.save({**state, "identity": self.identity, "progress": asdict(self.progress)}, draft)
+            torch.save({**state, "identity": self._identity, "progress": asdict(self.progress)}, draft)
 
-    def _step(self, batch: Batch) -> float:
-        recipe, device = self.task.recipe, self.run.device
-        torch.manual_seed(recipe.seed * 1_000_003 + self.progress.step)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(recipe, self.progress.step, self.done) * group["share"]
-        self.task.set_training(self.done)
-        norms = SharedBatchNorm() if processes.size() > 1 else nullcontext()
-        with torch.autocast(device.type, enabled=device.type == "cuda"), norms:
-            loss = self.task.loss({name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()})
-        if not loss.isfinite():
-            raise F2MFError(f"the loss is {loss.item()} at step {self.progress.step}: lower learning_rate")
-        self.optimizer.zero_grad()
-        self.scaler.scale(loss).backward()
-        average_gradients(self.task.model.parameters())
-        self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.task.model.parameters(), 5.0, foreach=True)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
+    def _batches(self) -> Iterable[Batch | None]:
+        """One for each step that is left: None where the task makes it on the device."""
+        steps = range(self.progress.step, self.task.recipe.steps if self.done < 1 else 0)
+        if self.task.batches_on_device:
+            return (None for _ in steps)
+        pinned = self.run.device.type == "cuda"
+        return DataLoader(_Batches(self.task), None, sampler=steps, num_workers=self.run.workers, pin_memory=pinned)
+
+    def _advance(self, batch: Batch | None) -> Tensor:
+        task, step = self.task, self.progress.step
+        seed = (task.recipe.seed * 1_000_003 + step) * processes.size() + processes.rank()
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would take a millisecond.
+        if self.run.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        task.done = self.done
+        task.set_training(task.done)
+        loss = self._step(task.batch(step) if batch is None else batch, learning_rate(task.recipe, step, task.done))
         self.progress.step += 1
-        return loss.item()
+        return loss
 
     def _validate(self) -> None:
         task, progress = self.task, self.progress
@@ -215,32 +166,29 @@ class Trainer:
     def train(self) -> bool:
         """Whether the run is complete."""
         recipe, progress = self.task.recipe, self.progress
-        steps = range(progress.step, recipe.steps if self.done < 1 else 0)
-        batches = DataLoader(
-            _Batches(self.task),
-            None,
-            sampler=steps,
-            num_workers=self.run.workers,
-            pin_memory=self.run.device.type == "cuda",
-        )
         self._save_state()
-        started = saved = time.monotonic()
-        earlier = progress.seconds
+        started = time.monotonic()
+        earlier, meter = progress.seconds, _Meter(self.run.device, progress.step)
+        saved = validated = 0.0  # seconds after the start
         count = recipe.steps if math.isinf(self.run.fit_minutes) else math.inf
-        with progress_bar(batches, self.task.card.kind, "step", total=count, initial=progress.step) as bar:
+        with progress_bar(self._batches(), self.task.card.kind, "step", total=count, initial=progress.step) as bar:
             for batch in bar:
-                bar.set_postfix(loss=f"{self._step(batch):.3f}", refresh=False)
-                now = time.monotonic()
-                elapsed = processes.gather(now - started)[0]  # All stop at the same step.
+                meter.add(self._advance(batch))
+                elapsed = processes.gather(time.monotonic() - started)[0]  # All stop at the same step.
                 progress.seconds = earlier + elapsed
-                due = progress.step % recipe.validate_every == 0 or self.done >= 1
-                out_of_time = elapsed > 60 * self.run.minutes
-                if due and processes.leads():
-                    self._validate()
-                if due or out_of_time or now - saved > SAVE_EVERY_S:
+                last = self.done >= 1 or elapsed > 60 * self.run.minutes
+                overdue = 0 < recipe.validate_every_s < elapsed - validated
+                validate = progress.step % recipe.validate_every == 0 or overdue or self.done >= 1
+                save = validate or last or elapsed - saved > SAVE_EVERY_S
+                if save or progress.step % READ_LOSS_EVERY == 0:  # So a run that has diverged saves nothing.
+                    bar.set_postfix(loss=f"{meter.read(progress.step, last):.3f}", refresh=False)
+                if validate:
+                    processes.by_leader(self._validate)
+                    validated = processes.gather(time.monotonic() - started)[0]
+                if save:
                     self._save_state()
-                    saved = now
-                if out_of_time or self.done >= 1:
+                    saved = elapsed
+                if last:
                     break
         processes.gather(None)  # The files are whole before anybody goes on.
         return self.done >= 1

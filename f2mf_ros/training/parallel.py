@@ -1,6 +1,6 @@
-"""Sums over a batch that is spread over the team, so that its gradients are those of one process with all of it."""
+"""Sums over a batch that is spread over processes, so that its gradients are those of one process with all of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,14 +34,6 @@ def mean(values: Tensor) -> Tensor:
     return whole / count
 
 
-def average_gradients(parameters: Iterable[Tensor]) -> None:
-    if processes.size() > 1:
-        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        averaged = total(torch.cat([gradient.flatten() for gradient in gradients])) / processes.size()
-        for gradient, part in zip(gradients, averaged.split([g.numel() for g in gradients]), strict=True):
-            gradient.copy_(part.view(gradient.shape))
-
-
 def _batch_norm(
     x: Tensor, running_mean: Tensor, running_var: Tensor, weight: Tensor, bias: Tensor, momentum: float, eps: float
 ) -> Tensor:
@@ -56,7 +48,7 @@ def _batch_norm(
 
 
 class SharedBatchNorm(TorchFunctionMode):
-    """Within it, batch norm takes its statistics from the whole team. torch's own SyncBatchNorm refuses a CPU."""
+    """Within it, batch norm takes its statistics from every process. torch's own SyncBatchNorm refuses a CPU."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -35,6 +35,8 @@ for kind, arguments, settings in (
     ),
     ("flow", [folder / "drive.mp4"], ["crop=[64, 64]", "validation_samples=1"]),
 ):
-    options = [word for setting in ("steps=1", "batch=3", *settings) for word in ("--set", setting)]
+    options = [
+        word for setting in ("steps=1", "batch=3", "mixed_precision=false", *settings) for word in ("--set", setting)
+    ]
     command = ["train", kind, *arguments, "--out", folder / f"{kind}-{processes.size()}", "--device", "cpu", *options]
     app(list(map(str, command)), standalone_mode=False)

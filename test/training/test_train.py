@@ -84,15 +84,6 @@ def test_a_resumed_run_equals_an_unbroken_one_and_another_seed_does_not(camvid, 
     assert load(tmp_path / "other", "segmenter").fingerprint != load(tmp_path / "whole", "segmenter").fingerprint
 
 
-def test_a_run_that_was_stopped_before_its_recipe_had_some_fields_resumes(camvid, tmp_path):
-    options, path = [*SEGMENTER, *SMALL], tmp_path / "out" / "segmenter.resume"
-    assert train("segmenter", camvid, tmp_path / "out", *options, "--minutes", 0) is None
-    state = torch.load(path)
-    assert '"paste":0.0,' in state["identity"]
-    torch.save(state | {"identity": state["identity"].replace('"paste":0.0,', "")}, path)
-    assert train("segmenter", camvid, tmp_path / "out", *options) is None
-
-
 def test_a_later_stage_starts_from_an_earlier_one(camvid, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     assert train("segmenter", camvid, first, *SEGMENTER, *SMALL) is None

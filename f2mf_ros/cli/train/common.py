@@ -1,5 +1,6 @@
 """The options and the run that the `f2mf train` commands share."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,10 +16,16 @@ Out = Annotated[Path, Option(help="The folder for the weights.")]
 RecipeName = Annotated[str, Option("--recipe", help="The name of a shipped recipe, or a YAML file.")]
 Overrides = Annotated[list[str] | None, Option("--set", help="Change the recipe, like steps=100 or model.width=64.")]
 Minutes = Annotated[float, Option(min=0, help="Stop after this long, ready to resume.", show_default=False)]
+FitMinutes = Annotated[
+    float,
+    Option(min=0.001, help="Shorten the whole schedule, so that training ends after this long.", show_default=False),
+]
 Start = Annotated[str, Option(help="Fine-tune these weights: a name, a folder or a checkpoint.", show_default=False)]
 
 
-def run_task(task: "Task", out: Path, device: str, workers: int, minutes: float, start: str) -> None:
+def run_task(
+    task: "Task", out: Path, device: str, workers: int, minutes: float, start: str, fit_minutes: float = math.inf
+) -> None:
     from f2mf_ros.models.checkpoint import load_checkpoint
     from f2mf_ros.models.flow.weights import load_flow_checkpoint
     from f2mf_ros.models.weights import find_weights
@@ -30,7 +37,7 @@ def run_task(task: "Task", out: Path, device: str, workers: int, minutes: float,
     elif start:
         path = Path(start) if Path(start).is_file() else find_weights(start) / f"{task.card.kind}.safetensors"
         task.start_from(load_checkpoint(path, task.card.kind))
-    trainer = Trainer(task, Run(out, join_team(device), workers, minutes))
+    trainer = Trainer(task, Run(out, join_team(device), workers, minutes, fit_minutes))
     complete = trainer.train()
     stopped = f"stopped at step {trainer.progress.step} of {task.recipe.steps}; run the same command to resume"
     if processes.leads():

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from f2mf_ros.cli.options import Device, Fps, Topic, Workers
-from f2mf_ros.cli.train.common import Minutes, Out, Overrides, RecipeName, Start, run_task
+from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 
 
 def flow(
@@ -23,6 +23,7 @@ def flow(
     workers: Workers = 0,
     minutes: Minutes = math.inf,
     start: Start = "",
+    fit_minutes: FitMinutes = math.inf,
 ) -> None:
     """Train an optical flow network."""
     from f2mf_ros.frame import ReadOptions
@@ -39,4 +40,4 @@ def flow(
         model = earlier.model_copy(update=settings.model.model_dump(exclude_unset=True))
         settings = settings.model_copy(update={"model": model})
     data = (gather_flow_data(part, ReadOptions(topic, fps), settings.frames_per_drive) for part in (sources, val or ()))
-    run_task(FlowTask(settings, *data), out, device, workers, minutes, start)
+    run_task(FlowTask(settings, *data), out, device, workers, minutes, start, fit_minutes)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from f2mf_ros.cli.fleet import join_team
 from f2mf_ros.cli.options import Cache, Device, Fps, Topic, Workers
-from f2mf_ros.cli.train.common import Minutes, Out, Overrides, RecipeName, Start, run_task
+from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.system.cache import CACHE
 from f2mf_ros.system.files import write_whole
@@ -34,6 +34,7 @@ def forecaster(
     workers: Workers = 0,
     minutes: Minutes = math.inf,
     start: Start = "",
+    fit_minutes: FitMinutes = math.inf,
 ) -> None:
     """Train the forecaster on unlabelled drives. --out gets a copy of its segmenter."""
     from f2mf_ros.frame import ReadOptions
@@ -59,4 +60,4 @@ def forecaster(
     )
     if not own.exists():
         write_whole(own, base.path.read_bytes())
-    run_task(task, out, device, workers, minutes, start)
+    run_task(task, out, device, workers, minutes, start, fit_minutes)

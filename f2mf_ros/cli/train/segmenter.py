@@ -7,7 +7,7 @@ from typer import Option
 
 from f2mf_ros.cli.fleet import join_team
 from f2mf_ros.cli.options import TEACHER, Cache, Device, Fps, TeacherPath, Topic, Workers
-from f2mf_ros.cli.train.common import Labelled, Minutes, Out, Overrides, RecipeName, Start, run_task
+from f2mf_ros.cli.train.common import FitMinutes, Labelled, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.system.cache import CACHE
 
 
@@ -27,6 +27,7 @@ def segmenter(
     workers: Workers = 0,
     minutes: Minutes = math.inf,
     start: Start = "",
+    fit_minutes: FitMinutes = math.inf,
 ) -> None:
     """Train the single-frame model on human labels, and on the teacher's labels of unlabelled drives."""
     from f2mf_ros.datasets.labelled import open_training_set
@@ -44,4 +45,4 @@ def segmenter(
     lessons = gather_lessons(
         settings, open_training_set(data), find_drives(drives or ()), labeller, ReadOptions(topic, fps)
     )
-    run_task(SegmenterTask(settings, lessons), out, device, workers, minutes, start)
+    run_task(SegmenterTask(settings, lessons), out, device, workers, minutes, start, fit_minutes)

@@ -4,7 +4,7 @@ import math
 
 from f2mf_ros.cli.fleet import join_team
 from f2mf_ros.cli.options import Cache, Device, Workers
-from f2mf_ros.cli.train.common import Labelled, Minutes, Out, Overrides, RecipeName, Start, run_task
+from f2mf_ros.cli.train.common import FitMinutes, Labelled, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.system.cache import CACHE
 
 
@@ -18,6 +18,7 @@ def teacher(
     workers: Workers = 0,
     minutes: Minutes = math.inf,
     start: Start = "",
+    fit_minutes: FitMinutes = math.inf,
 ) -> None:
     """Train the teacher's head on human labels."""
     from f2mf_ros.datasets.labelled import open_training_set
@@ -33,4 +34,5 @@ def teacher(
         workers,
         minutes,
         start,
+        fit_minutes,
     )

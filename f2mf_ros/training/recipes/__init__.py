@@ -29,7 +29,9 @@ class Recipe(Settings):
     weight_decay: NonNegativeFloat = 1e-4
     # Batch norm keeps its statistics after this share of the steps. Those of a few frames or scenes are noisy.
     settle_norms: float = Field(1.0, ge=0, le=1)
+    mixed_precision: bool = True  # 16-bit arithmetic, on a device that has it
     validate_every: PositiveInt = 500  # steps
+    validate_every_s: NonNegativeFloat = 0  # If not 0, it also validates after so many seconds without.
 
 
 R = TypeVar("R", bound=Recipe)
