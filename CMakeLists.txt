@@ -8,7 +8,9 @@ find_package(builtin_interfaces REQUIRED)
 find_package(sensor_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
-rosidl_generate_interfaces(${PROJECT_NAME} msg/Features.msg msg/Flow.msg msg/Forecast.msg msg/Tensor.msg
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/Features.msg msg/Flow.msg msg/Forecast.msg msg/Objects.msg msg/ObjectState.msg msg/Tensor.msg
+  msg/TrackedObject.msg
   DEPENDENCIES builtin_interfaces sensor_msgs std_msgs)
 
 # ament_python_install_package clashes with the message generator, so the modules go beside its output.
@@ -33,7 +35,7 @@ function(add_command name entry destination)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/commands/${name} DESTINATION ${destination})
 endfunction()
 
-foreach(node camera_node flownet_node forecaster_node perception_node player_node)
+foreach(node camera_node flownet_node forecaster_node perception_node player_node viewer_node)
   add_command(${node} "f2mf_ros.nodes.main ${node}" lib/${PROJECT_NAME})
 endforeach()
 add_command(f2mf f2mf_ros.cli bin)
