@@ -159,7 +159,7 @@ class ReadOptions:
     topic: str = ""  # of a bag; needed only if it has several cameras
     fps: float = 0.0  # replaces the source's own stamps; 0 keeps them
     encoding: str = ""  # replaces the encoding that a bag's messages declare
-    bit_depth: int = 16  # how many bits of a 16-bit picture are in use
+    bit_depth: int = 0  # how many bits of a 16-bit picture are in use; 0 learns it from the pictures
     labels: str = ""  # the user's own label maps: a topic of the bag, or a folder of pictures
     odom: str = ""  # the bag's odometry topic; needed only if it has several
     camera_height: float = 0.0  # metres above the ground, for a source that has no mounting in TF; 0 if not known

@@ -21,7 +21,7 @@ def explain(
     topic: o.Topic = "",
     fps: o.Fps = 0,
     encoding: o.Encoding = "",
-    bit_depth: o.BitDepth = 16,
+    bit_depth: o.BitDepth = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Draw which pixels of the past frames decided one pixel's forecast."""

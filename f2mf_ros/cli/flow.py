@@ -35,7 +35,7 @@ def flow(
     topic: o.Topic = "",
     fps: o.Fps = 0,
     encoding: o.Encoding = "",
-    bit_depth: o.BitDepth = 16,
+    bit_depth: o.BitDepth = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Estimate the optical flow between two pictures, or between all neighbouring frames of a recording."""

@@ -52,7 +52,7 @@ def forecast(
     topic: o.Topic = "",
     fps: o.Fps = 0,
     encoding: o.Encoding = "",
-    bit_depth: o.BitDepth = 16,
+    bit_depth: o.BitDepth = 0,
     crop: o.Crop = (0, 0, 1, 1),
     mask: o.Mask = None,
     confidence_threshold: Annotated[

@@ -30,7 +30,7 @@ Horizons = Annotated[list[float] | None, Option("--horizon", help="Seconds ahead
 Topic = Annotated[str, Option(help="The camera's topic, in a bag that has several.")]
 Fps = Annotated[float, Option(min=0, help="The frame rate, in place of the source's own stamps.", show_default=False)]
 Encoding = Annotated[str, Option(help="The real encoding of a bag whose driver mislabelled its bytes.")]
-BitDepth = Annotated[int, Option(min=8, max=16, help="How many bits of a 16-bit picture are in use.")]
+BitDepth = Annotated[int, Option(min=0, max=16, help="How many bits of a 16-bit picture are in use; 0 learns it.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists.")]
 Crop = Annotated[
     tuple[float, float, float, float], Option(help="The part to look at: left, top, right, bottom, from 0 to 1.")

@@ -1,8 +1,9 @@
-"""Image messages and files to RGB pixels: the one decoder of nodes, bags and folders."""
+"""The bytes of one raw or compressed picture to RGB pixels, for nodes, bags and folders alike."""
 
 import io
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ log = logging.getLogger(__name__)
 log.addFilter(Throttle())
 
 MAX_SIDE = 8192
-Image.MAX_IMAGE_PIXELS = None  # Pillow only reads headers here, and MAX_SIDE is the limit.
+SENSOR_DEPTHS = (8, 10, 12, 14, 16)
+FILE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
 
 
 class Layout(NamedTuple):
@@ -64,26 +66,43 @@ def _refuse_depth(encoding: str) -> None:
         raise F2MFError(f"{encoding!r} is a depth image, not a camera picture: use the colour or grey topic")
 
 
-def _to_8_bits(pixels: np.ndarray, bit_depth: int) -> np.ndarray:
-    if pixels.itemsize == 1:
-        return pixels
-    if 0 < (peak := int(pixels.max())) < 2 ** (bit_depth - 4):
-        log.warning(
-            "the picture is nearly black (its peak is %d of %d): for a 10 or 12-bit sensor, set bit_depth",
-            peak,
-            2**bit_depth - 1,
-        )
-    return cv2.convertScaleAbs(pixels, alpha=255 / (2**bit_depth - 1))
+class BitDepth:
+    """How many bits of one camera's 16-bit samples are in use.
+
+    With no depth given, it is the smallest of SENSOR_DEPTHS that holds every value so far. So it can only rise, and a
+    camera that has once shown its range keeps its brightness in the dark.
+    """
+
+    def __init__(self, bits: int = 0) -> None:
+        if bits and not 8 <= bits <= 16:
+            raise F2MFError(f"bit_depth must be 8 to 16, or 0 to learn it from the pictures, not {bits}")
+        self._given, self._peak = bits, 0
+
+    def to_8_bits(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.itemsize == 1:
+            return pixels
+        margin = len(pixels) // 32  # Some cameras write counters and settings into the first and last rows.
+        peak = int(pixels[margin : len(pixels) - margin].max())
+        self._peak = max(self._peak, peak)
+        bits = self._given or next(depth for depth in SENSOR_DEPTHS if self._peak < 2**depth)
+        if peak >= 2**bits:
+            raise F2MFError(f"bit_depth is {bits}, but the picture has values up to {peak}: raise it, or set it to 0")
+        if self._given and 0 < self._peak < 2 ** (bits - 4):
+            log.warning("the pictures are nearly black, with a peak of %d: is bit_depth really %d?", self._peak, bits)
+        return cv2.convertScaleAbs(pixels, alpha=255 / (2**bits - 1))
 
 
-def _convert(pixels: np.ndarray, layout: Layout, bit_depth: int) -> np.ndarray:
-    return _to_8_bits(pixels.copy() if layout.to_rgb is None else cv2.cvtColor(pixels, layout.to_rgb), bit_depth)
+def _to_rgb(pixels: np.ndarray, layout: Layout, depth: BitDepth | None) -> np.ndarray:
+    if pixels.itemsize == 2 and layout.channels == 4:  # An opaque alpha channel says nothing of the sensor's depth.
+        pixels, layout = pixels[..., :3], LAYOUTS["rgb16" if layout == LAYOUTS["rgba16"] else "bgr16"]
+    pixels = (depth or BitDepth()).to_8_bits(pixels)
+    if layout.to_rgb is None:
+        return np.require(pixels, requirements=("C", "W"))  # A live message's own buffer needs no copy.
+    return cv2.cvtColor(pixels, layout.to_rgb)
 
 
-def decode_raw(
-    data: Any, height: int, width: int, step: int, encoding: str, big_endian: bool = False, bit_depth: int = 16
-) -> np.ndarray:
-    """The fields of a sensor_msgs/Image to HxWx3 uint8 RGB. `bit_depth` is how many of 16 bits are in use."""
+def unpack_rows(data: Any, height: int, width: int, step: int, encoding: str, big_endian: bool = False) -> np.ndarray:
+    """The fields of a sensor_msgs/Image as rows x width x channels samples, without the padding."""
     name = encoding.strip().lower()
     _refuse_depth(encoding.strip())
     if name not in LAYOUTS:
@@ -104,53 +123,70 @@ def decode_raw(
         )
     pixels: np.ndarray = buffer[: rows * step].reshape(rows, step)[:, :row_bytes]
     if layout.sample_bytes == 2:
-        pixels = np.ascontiguousarray(pixels).view(">u2" if big_endian else "<u2").astype(np.uint16)
-    return _convert(pixels.reshape(rows, width, layout.channels), layout, bit_depth)
+        samples = np.ascontiguousarray(pixels).view(">u2" if big_endian else "<u2")
+        pixels = np.require(samples, np.uint16, "A")
+    return pixels.reshape(rows, width, layout.channels)
 
 
-def _decode_file(data: Any, flags: int) -> np.ndarray:
-    buffer = np.frombuffer(data, np.uint8)
+def decode_raw(
+    data: Any,
+    height: int,
+    width: int,
+    step: int,
+    encoding: str,
+    big_endian: bool = False,
+    depth: BitDepth | None = None,
+) -> np.ndarray:
+    """The fields of a sensor_msgs/Image to HxWx3 uint8 RGB."""
+    pixels = unpack_rows(data, height, width, step, encoding, big_endian)
+    return _to_rgb(pixels, LAYOUTS[encoding.strip().lower()], depth)
+
+
+def open_header(content: bytes) -> Image.Image:
+    """A picture file whose size is within our limit, with its pixels not yet decoded."""
     try:
-        with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")) as header:
-            size = header.size
-            is_jpeg = header.format in ("JPEG", "MPO")
-    except (OSError, ValueError, SyntaxError) as error:
-        raise F2MFError(f"the {buffer.size} bytes are not a JPEG, PNG, TIFF, BMP, PPM or WebP picture") from error
-    check_size(*size)
+        header = Image.open(io.BytesIO(content), formats=FILE_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise F2MFError(f"the picture is too large: each side must be 1 to {MAX_SIDE} pixels ({error})") from error
+    except Exception as error:  # Pillow's readers raise errors of many kinds on a damaged file.
+        raise F2MFError(f"the {len(content)} bytes are not a JPEG, PNG, TIFF, BMP, PPM or WebP picture") from error
+    check_size(*header.size)
+    return header
+
+
+def _decode_file(content: bytes) -> np.ndarray:
+    is_jpeg = open_header(content).format in ("JPEG", "MPO")
     # OpenCV paints the missing part of a JPEG grey. A whole one has its end marker after its last scan starts.
-    if is_jpeg and (content := buffer.tobytes()).rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):
-        raise F2MFError(f"the JPEG is cut off after {buffer.size} bytes")
-    pixels = cv2.imdecode(buffer, flags)
+    if is_jpeg and content.find(b"\xff\xda", max(content.rfind(b"\xff\xd9"), 0)) >= 0:
+        raise F2MFError(f"the JPEG is cut off after {len(content)} bytes")
+    pixels = None
+    with suppress(cv2.error):
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
-        raise F2MFError(f"the picture of {buffer.size} bytes is damaged, cut off, or not of 8 or 16 bits")
+        raise F2MFError(f"the picture of {len(content)} bytes is damaged, cut off, or not of 8 or 16 bits")
     return pixels
 
 
-def decode_compressed(data: Any, format: str = "", bit_depth: int = 16) -> np.ndarray:
+def decode_compressed(data: Any, format: str = "", depth: BitDepth | None = None) -> np.ndarray:
     """The fields of a sensor_msgs/CompressedImage, or a file's bytes, to HxWx3 uint8 RGB."""
     original, _, payload = (part.strip().lower() for part in format.partition(";"))
     _refuse_depth(format if "compresseddepth" in format.lower() else original)
-    pixels = _decode_file(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    pixels = _decode_file(bytes(data))
     if pixels.ndim == 2:  # image_transport compresses a Bayer mosaic as a grey picture
         name = original if original.startswith("bayer_") and original in LAYOUTS else "mono8"
-    else:
-        name = "rgb8" if payload.endswith(("compressed rgb8", "compressed rgb16")) else "bgr8"
-    return _convert(pixels, LAYOUTS[name], bit_depth)
+        return _to_rgb(pixels, LAYOUTS[name], depth)
+    if not payload.endswith(("compressed rgb8", "compressed rgb16")):
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return _to_rgb(pixels, LAYOUTS["rgb8"], depth)
 
 
-def decode_message(message: Any, encoding: str = "", bit_depth: int = 16) -> np.ndarray:
-    """An Image or CompressedImage, of rclpy or rosbags. `encoding` overrides what the message says."""
+def decode_message(message: Any, encoding: str = "", bit_depth: int = 0) -> np.ndarray:
+    """One Image or CompressedImage by itself. A stream of messages goes through `ImageDecoder`."""
+    depth = BitDepth(bit_depth)
     if hasattr(message, "format"):
-        return decode_compressed(message.data, encoding or message.format, bit_depth)
-    return decode_raw(
-        message.data,
-        message.height,
-        message.width,
-        message.step,
-        encoding or message.encoding,
-        bool(message.is_bigendian),
-        bit_depth,
-    )
+        return decode_compressed(message.data, encoding or message.format, depth)
+    layout = message.height, message.width, message.step, encoding or message.encoding, bool(message.is_bigendian)
+    return decode_raw(message.data, *layout, depth)
 
 
 def check_picture(rgb: np.ndarray) -> tuple[int, int]:
@@ -162,8 +198,8 @@ def check_picture(rgb: np.ndarray) -> tuple[int, int]:
     return rgb.shape[0], rgb.shape[1]
 
 
-def read_picture(path: Path, bit_depth: int = 16) -> np.ndarray:
+def read_picture(path: Path, bit_depth: int = 0) -> np.ndarray:
     try:
-        return decode_compressed(path.read_bytes(), bit_depth=bit_depth)
+        return decode_compressed(path.read_bytes(), depth=BitDepth(bit_depth))
     except (F2MFError, OSError) as error:
         raise F2MFError(f"{path}: {error}") from error

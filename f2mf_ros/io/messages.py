@@ -28,6 +28,13 @@ def stamp_ns(stamp: Any) -> int:
     return int(stamp.sec) * NS_PER_S + int(stamp.nanosec)
 
 
+def header_of(message: Any) -> tuple[int, str]:
+    """The stamp in nanoseconds and the frame id. Foxglove's messages have both, but no header."""
+    if hasattr(message, "header"):
+        return stamp_ns(message.header.stamp), message.header.frame_id
+    return stamp_ns(message.timestamp), message.frame_id
+
+
 def horizon_name(horizon: float) -> str:
     """As in topics and folders: t180 for 0.18 s."""
     return f"t{round(horizon * 1000)}"

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io import decode
-from f2mf_ros.io.decode import LAYOUTS, decode_compressed, decode_message, decode_raw
+from f2mf_ros.io.decode import LAYOUTS, BitDepth, decode_compressed, decode_message, decode_raw
 
 RED_BGR = np.full((32, 32, 3), (0, 0, 255), np.uint8)
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
@@ -62,13 +63,42 @@ def test_the_encoding_can_be_overridden():
     assert decode_message(message, "bgr8").tolist() == [[[3, 2, 1]]]
 
 
-def test_sixteen_bits_in_either_order_and_at_any_depth(caplog, monkeypatch):
-    monkeypatch.setattr(decode.log, "filters", [])
+def mono16(*values):
+    return np.array(values, "<u2").tobytes(), 1, len(values), 2 * len(values), "mono16"
+
+
+def test_sixteen_bits_in_either_order():
     assert decode_raw(b"\x80\x00", 1, 1, 2, "mono16", big_endian=True).max() == 128
-    assert decode_raw(b"\x00\x08", 1, 1, 2, "mono16", bit_depth=12).max() == 128
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("encoding", ["mono16", "rgb16", "bgra16", "bayer_rggb16"])
+def test_the_depth_of_a_sensor_is_learnt(bits, encoding):
+    channels = LAYOUTS[encoding].channels
+    eight = np.dstack([NOISE, np.full((48, 64), 255, np.uint8)])[..., :channels]
+    deep = np.rint(eight * ((2**bits - 1) / 255)).astype("<u2")
+    deep[0, 0], deep[..., 3:] = 65535, 65535  # a frame counter in the first row, and opaque alpha
+    expected = decode_raw(eight.tobytes(), 48, 64, 64 * channels, encoding.replace("16", "8"))
+    assert np.array_equal(decode_raw(deep.tobytes(), 48, 64, 128 * channels, encoding)[2:], expected[2:])
+
+
+def test_a_learnt_depth_holds_in_the_dark():
+    depth = BitDepth()
+    assert [decode_raw(*mono16(peak), depth=depth).max() for peak in (4095, 800)] == [255, 50]
+
+
+def test_a_given_depth_is_used_and_a_wrong_one_is_named(caplog, monkeypatch):
+    monkeypatch.setattr(decode.log, "filters", [])
+    assert decode_raw(*mono16(512), depth=BitDepth(12)).max() == 32
     assert not caplog.text
-    assert decode_raw(b"\xff\x0f", 1, 1, 2, "mono16").max() == 16
+    assert decode_raw(*mono16(4095), depth=BitDepth(16)).max() == 16
     assert "bit_depth" in caplog.text
+    with pytest.raises(F2MFError, match=r"bit_depth is 10.*4095"):
+        decode_raw(*mono16(4095), depth=BitDepth(10))
+
+
+def test_pillow_keeps_its_own_limit_on_size():
+    assert Image.MAX_IMAGE_PIXELS == 1024**3 // 4 // 3
 
 
 @pytest.mark.parametrize(
@@ -123,7 +153,7 @@ def test_a_huge_declared_size_is_refused_from_the_header():
     start = jpeg.index(b"\xff\xc0") + 5
     jpeg[start : start + 4] = struct.pack(">HH", 60000, 60000)
     for data in (png, jpeg):
-        with pytest.raises(F2MFError, match="60000x60000"):
+        with pytest.raises(F2MFError, match="too large.*8192"):
             decode_compressed(data)
 
 
