@@ -19,6 +19,7 @@ log.addFilter(Throttle())
 
 MAX_SIDE = 8192
 SENSOR_DEPTHS = (8, 10, 12, 14, 16)
+JPEG_SIGNATURE, PNG_SIGNATURE = b"\xff\xd8\xff", b"\x89PNG"
 FILE_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "WEBP")
 
 
@@ -81,7 +82,7 @@ class BitDepth:
     def to_8_bits(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.itemsize == 1:
             return pixels
-        margin = len(pixels) // 32  # Some cameras write counters and settings into the first and last rows.
+        margin = len(pixels) // 24  # Some cameras write counters and settings into the first and last rows.
         peak = int(pixels[margin : len(pixels) - margin].max())
         self._peak = max(self._peak, peak)
         bits = self._given or next(depth for depth in SENSOR_DEPTHS if self._peak < 2**depth)
@@ -93,12 +94,12 @@ class BitDepth:
 
 
 def _to_rgb(pixels: np.ndarray, layout: Layout, depth: BitDepth | None) -> np.ndarray:
-    if pixels.itemsize == 2 and layout.channels == 4:  # An opaque alpha channel says nothing of the sensor's depth.
-        pixels, layout = pixels[..., :3], LAYOUTS["rgb16" if layout == LAYOUTS["rgba16"] else "bgr16"]
-    pixels = (depth or BitDepth()).to_8_bits(pixels)
+    depth = depth or BitDepth()
     if layout.to_rgb is None:
-        return np.require(pixels, requirements=("C", "W"))  # A live message's own buffer needs no copy.
-    return cv2.cvtColor(pixels, layout.to_rgb)
+        return np.require(depth.to_8_bits(pixels), requirements=("C", "W"))  # A live message's buffer needs no copy.
+    if layout.to_rgb == cv2.COLOR_GRAY2RGB:  # a third of the work, for the same result
+        pixels = depth.to_8_bits(pixels)
+    return depth.to_8_bits(cv2.cvtColor(pixels, layout.to_rgb))
 
 
 def unpack_rows(data: Any, height: int, width: int, step: int, encoding: str, big_endian: bool = False) -> np.ndarray:
@@ -176,8 +177,14 @@ def decode_compressed(data: Any, format: str = "", depth: BitDepth | None = None
         name = original if original.startswith("bayer_") and original in LAYOUTS else "mono8"
         return _to_rgb(pixels, LAYOUTS[name], depth)
     if not payload.endswith(("compressed rgb8", "compressed rgb16")):
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
     return _to_rgb(pixels, LAYOUTS["rgb8"], depth)
+
+
+def has_8_bits(data: Any) -> bool:
+    """Whether the bytes are those of a JPEG, or of a PNG with at most 8 bits a sample."""
+    start = bytes(data[:25])
+    return start.startswith(JPEG_SIGNATURE) or (start.startswith(PNG_SIGNATURE) and start[24:] <= b"\x08")
 
 
 def decode_message(message: Any, encoding: str = "", bit_depth: int = 0) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from f2mf_ros.io.decode import BitDepth, decode_compressed, decode_raw
+from f2mf_ros.io.decode import JPEG_SIGNATURE, PNG_SIGNATURE, BitDepth, decode_compressed, decode_raw, has_8_bits
 from f2mf_ros.io.messages import header_of
 from f2mf_ros.io.packets import TopicDecoder, codec_named, has_start_code, to_rgb
 
@@ -24,7 +24,6 @@ CAMERA_TYPES = (
 )
 # What image_transport's plugins add to the name of a camera's topic.
 TRANSPORTS = ("/compressed", "/ffmpeg", "/foxglove", "/h264")
-_STILL_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Picture:
     stamp_ns: int
     frame_id: str
     rgb: Callable[[], np.ndarray]  # gives HxWx3 uint8, or raises F2MFError
+    any_order: bool = True  # False if `rgb` may learn the bit depth, which later pictures then depend on
 
 
 def _format(message: Any) -> str:
@@ -42,7 +42,7 @@ def _format(message: Any) -> str:
 
 def is_video(message: Any, encoding: str = "") -> bool:
     """Whether the message is a packet of a video, of which none may be lost."""
-    if hasattr(message, "step") or bytes(message.data[:4]).startswith(_STILL_SIGNATURES):
+    if hasattr(message, "step") or bytes(message.data[:4]).startswith((JPEG_SIGNATURE, PNG_SIGNATURE)):
         return False
     return has_start_code(message.data) or bool(codec_named(encoding or _format(message)))
 
@@ -67,8 +67,11 @@ class ImageDecoder:
             return _pictures(self._video.feed(message.data, format, stamp, frame_id))
         if hasattr(message, "step"):
             layout = message.height, message.width, message.step, format, bool(getattr(message, "is_bigendian", 0))
-            return [Picture(stamp, frame_id, partial(decode_raw, message.data, *layout, self._depth))]
-        return [Picture(stamp, frame_id, partial(decode_compressed, message.data, format, self._depth))]
+            return [
+                Picture(stamp, frame_id, partial(decode_raw, message.data, *layout, self._depth), "16" not in format)
+            ]
+        decode = partial(decode_compressed, message.data, format, self._depth)
+        return [Picture(stamp, frame_id, decode, has_8_bits(message.data))]
 
     def drain(self) -> list[Picture]:
         """At the end of a recording, the pictures that a video's decoder still holds back."""

@@ -79,7 +79,7 @@ def test_the_depth_of_a_sensor_is_learnt(bits, encoding):
     deep = np.rint(eight * ((2**bits - 1) / 255)).astype("<u2")
     deep[0, 0], deep[..., 3:] = 65535, 65535  # a frame counter in the first row, and opaque alpha
     expected = decode_raw(eight.tobytes(), 48, 64, 64 * channels, encoding.replace("16", "8"))
-    assert np.array_equal(decode_raw(deep.tobytes(), 48, 64, 128 * channels, encoding)[2:], expected[2:])
+    assert cv2.absdiff(decode_raw(deep.tobytes(), 48, 64, 128 * channels, encoding), expected)[2:].max() <= 1
 
 
 def test_a_learnt_depth_holds_in_the_dark():
@@ -153,7 +153,7 @@ def test_a_huge_declared_size_is_refused_from_the_header():
     start = jpeg.index(b"\xff\xc0") + 5
     jpeg[start : start + 4] = struct.pack(">HH", 60000, 60000)
     for data in (png, jpeg):
-        with pytest.raises(F2MFError, match="too large.*8192"):
+        with pytest.raises(F2MFError, match=r"too large.*8192"):
             decode_compressed(data)
 
 
