@@ -24,12 +24,13 @@ def _tiled(length: int, tile: int, reach: int, step: int, device: torch.device) 
 
 
 @constant
-def _rows(device: torch.device, height: int, width: int, tile: int, reach: int, step: int) -> Tensor:
-    """Each tile's cells by their number. The number after the last stands for all that are outside."""
+def _rows(device: torch.device, batch: int, height: int, width: int, tile: int, reach: int, step: int) -> Tensor:
+    """Each tile's cells by their number. The number after a map's last stands for all that are outside."""
     ys, xs = (_tiled(side, tile, reach, step, device) for side in (height, width))
     ys, xs = ys[:, None, :, None], xs[None, :, None, :]
     inside = (ys >= 0) & (ys < height) & (xs >= 0) & (xs < width)
-    return torch.where(inside, ys * width + xs, height * width).flatten()
+    rows = torch.where(inside, ys * width + xs, height * width).flatten()
+    return (rows + (height * width + 1) * torch.arange(batch, device=device)[:, None]).flatten()
 
 
 @constant
@@ -43,9 +44,9 @@ def _band(device: torch.device, tile: int, window: int) -> Tensor:
 def _patches(source: Tensor, tile: int, reach: int, step: int) -> Tensor:
     """BxCxHxW as Bx(tiles)x(cells)xC, with zeros outside the map."""
     batch, channels, height, width = map(int, source.shape)
-    rows = _rows(source.device, height, width, tile, reach, step)
+    rows = _rows(source.device, batch, height, width, tile, reach, step)
     table = F.pad(source.permute(0, 2, 3, 1).reshape(batch, -1, channels), (0, 0, 0, 1))
-    return table.index_select(1, rows).view(batch, -1, (tile + 2 * reach) ** 2, channels)
+    return table.reshape(-1, channels).index_select(0, rows).view(batch, -1, (tile + 2 * reach) ** 2, channels)
 
 
 def correlate(first: Tensor, second: Tensor, window: int, step: int = 1) -> Tensor:
