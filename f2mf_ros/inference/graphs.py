@@ -55,9 +55,9 @@ class ForecasterGraph(Graph):
 class FlowGraph(Graph):
     name, inputs, outputs = "flow", ("first", "second"), ("flow",)
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, **options: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._options, self.variant = network, options, str(options)
 
     def forward(self, first: Tensor, second: Tensor) -> tuple[Tensor, ...]:
-        return (self.network(first, second).flows[0],)
+        return (self.network(first, second, **self._options).flows[0],)

@@ -74,7 +74,11 @@ class FlowEstimator:
 
         with torch.inference_mode():
             self.backend = proven(Backend(backend, self.device), agreement)
-        self._run = self.backend.stage(FlowGraph(network), fingerprint)
+        self._config, self._run = network.config, self.backend.stage(FlowGraph(network), fingerprint)
+        learned = self._config.learned_refinement
+        self._run_unrefined = (
+            self.backend.stage(FlowGraph(network, refine=False), fingerprint) if learned else self._run
+        )
         self.description = describe_device(self.device)
 
     @torch.inference_mode()
@@ -85,7 +89,8 @@ class FlowEstimator:
             raise F2MFError(f"the pictures differ in size: {size[1]}x{size[0]} and {other[1]}x{other[0]}")
         if min(size) < SMALLEST_SIDE:
             raise F2MFError(f"the pictures are {size[1]}x{size[0]}, but flow needs sides of {SMALLEST_SIDE} or more")
-        flow, unit = network_flow(self._run, self.device, self._pixels, rgb0, rgb1)
-        if self.refine if refine is None else refine:
+        refine = self.refine if refine is None else refine
+        flow, unit = network_flow(self._run if refine else self._run_unrefined, self.device, self._pixels, rgb0, rgb1)
+        if refine and not self._config.learned_refinement:
             return resized_flow(refined(rgb0, rgb1, flow, unit, self._pixels), size)
         return resized_flow(flow, size, unit)

@@ -16,7 +16,7 @@ def test_full_width_has_the_paper_s_size(network, millions):
 @pytest.mark.parametrize(("network", "stride"), [("simple", 4), ("correlation", 4), ("pyramid", 2)])
 def test_every_weight_gets_a_gradient(network, stride):
     torch.manual_seed(0)
-    model = build_flow_network(FlowConfig(network=network, width=0.1))
+    model = build_flow_network(FlowConfig(network=network, width=0.1, learned_refinement=network == "pyramid"))
     for parameter in model.parameters():
         parameter.data += 0.01
     flows = model(*torch.rand(2, 2, 3, 64, 128)).flows

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from f2mf_ros.models.config import Settings
 
@@ -12,8 +12,16 @@ class FlowConfig(Settings):
     width: PositiveFloat = 1.0  # multiplies every layer's channels
     pixels: PositiveInt = 1024 * 512  # a larger picture is shrunk to this area
     passes: PositiveInt = 1  # the pyramid's, on each level but the two finest
+    learned_refinement: bool = False  # a light step takes the place of the pyramid's finest level, and of "+v"
     # The rest is for FlowNetS and FlowNetC.
+    most_channels: PositiveInt | None = None  # in any layer: a slim network needs its early layers most
     batch_norm: bool = False
     normalise: bool = False  # correlate centred features of unit length
     mean: tuple[float, float, float] | None = None  # subtracted from RGB in 0..1; by default the pair's own
     flow_scale: PositiveFloat = 20.0  # pixels for one unit of the layers' output
+
+    @model_validator(mode="after")
+    def _only_the_pyramid_refines(self) -> "FlowConfig":
+        if self.learned_refinement and self.network != "pyramid":
+            raise ValueError("only the pyramid has a learned refinement")
+        return self

@@ -57,7 +57,8 @@ class FlowNet(nn.Module):
         super().__init__()
         self.config = config
         self.register_buffer("mean", config.mean and torch.tensor(config.mean).view(3, 1, 1), persistent=False)
-        c32, c64, c128, c256, c512, c1024 = (max(2, round(2**power * config.width)) for power in range(5, 11))
+        widths = (max(2, round(2**power * config.width)) for power in range(5, 11))
+        c32, c64, c128, c256, c512, c1024 = (min(width, config.most_channels or width) for width in widths)
 
         def conv(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
             layer = nn.Conv2d(before, after, size, stride, size // 2, bias=not config.batch_norm)
