@@ -36,7 +36,7 @@ def main(data: Path, weights: Annotated[list[str] | None, typer.Argument()] = No
     recipe = load_recipe(FlowRecipe, "flow", "default", ["taught=0"])
     held_out = gather_flow_data([str(data / "drives" / "val")], ReadOptions(), recipe.frames_per_drive)
     task = FlowTask(recipe, held_out, held_out)
-    generated = task.validation_pairs()
+    generated = task.validation_pairs
     sets = {found.name: [found[i] for i in range(len(found))] for found in find_flow_sets(str(data / "flow")).values()}
     sets |= {"generated, small": generated[: len(generated) // 2], "generated, large": generated[len(generated) // 2 :]}
     reports = [evaluate_flow(pairs, methods)["methods"] for pairs in sets.values()]

@@ -1,12 +1,17 @@
-# A slim FlowNetS on a CPU's budget, with the default's data.
-base: default
+# The shipped `flownets`: a slim FlowNetS.
 model:
   network: simple
-  width: 0.1875
+  width: 0.5
+  most_channels: 96
   batch_norm: true
-steps: 6000
-learning_rate: 2.0e-3
-ease_in: 0.3
-loss_power: 1.0
-match_loss: 0.0
-validate_every: 1000
+  flow_scale: 5.0
+steps: 30000
+batch: 32
+motion: [0.5, 20]
+muon: true
+learning_rate: 4.0e-3
+warm_up: 50
+weight_decay: 0.05
+ease_in: 0.2
+taught: 0.06
+validate_every: 3000

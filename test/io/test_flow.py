@@ -5,13 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f2mf_ros.datasets.flow_sets import find_flow_set
-from f2mf_ros.datasets.synthetic.flying import FlyingCutOuts
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.evaluation.flow import pull_back
 from f2mf_ros.io.flow_files import flo_bytes, kitti_bytes, read_flow
 from support.drives import street_frames, write_flow_set
-
-FLYING = FlyingCutOuts([street_frames(1, (180, 320))[0].rgb], np.random.default_rng(0))
 
 
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 9))
@@ -61,15 +57,3 @@ def test_published_layouts(tmp_path, layout):
     found.files[2][1].unlink()
     with pytest.raises(F2MFError, match="lacks a picture"):
         find_flow_set(tmp_path)
-
-
-@given(st.integers(0, 999))
-def test_generated_flow_is_exact(seed):
-    first, second, flow = FLYING.pair(np.random.default_rng(seed), (96, 128), 3)
-
-    def error(shift):
-        return (
-            np.abs(pull_back(second, flow + np.float32(shift)).astype(int) - first).clip(0, 10)[12:-12, 12:-12].mean()
-        )
-
-    assert error((0, 0)) <= min(error(shift) for shift in ((1, 0), (-1, 0), (0, 1), (0, -1)))

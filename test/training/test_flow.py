@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from f2mf_ros.datasets.flow_sets import FlowPair
-from f2mf_ros.evaluation.flow import warping_error
+from f2mf_ros.datasets.synthetic.flying import FlyingCutOuts
+from f2mf_ros.evaluation.flow import pull_back, warping_error
 from f2mf_ros.models.checkpoint import load_checkpoint
 from f2mf_ros.runtime import FlowEstimator
 from f2mf_ros.training.data.flow import crop_pair
+from f2mf_ros.training.muon import orthogonalised
 from support.command import f2mf
 from support.drives import street, street_frames, write_flow_set, write_picture, write_video
 from support.recipes import FLOW, overrides
@@ -25,6 +28,32 @@ def test_a_crop_s_flow_still_connects_its_pictures(seed):
     first, second, flow = crop_pair(np.random.default_rng(seed), PAIR, (128, 192))
     wrong = (flow * np.float32(factors) for factors in ((-1, 1), (1, -1), (1.5, 1.5), (0.6, 0.6)))
     assert warping_error(first, second, flow) < min(warping_error(first, second, other) for other in wrong)
+
+
+def test_generated_flow_is_exact():
+    rng, size = np.random.default_rng(0), (96, 128)
+    flying = FlyingCutOuts([PAIR.first], rng)
+    pictures, flows = flying(flying.scenes(rng, size, np.geomspace(0.5, 6, 30)), size)
+    for (first, second), flow in zip(pictures.movedim(2, 4).numpy(), flows.movedim(1, 3).numpy(), strict=True):
+        shifts = ((0, 0), (0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5))
+        left = [(pull_back(second, flow + np.float32(shift)) - first)[16:-16, 16:-16] for shift in shifts]
+        assert np.argmin([np.abs(each).clip(0, 0.04).mean() for each in left]) == 0
+
+
+@pytest.mark.parametrize("shape", [(8, 72), (40, 9), (16, 16)])
+def test_muon_s_update_is_near_orthogonal_and_goes_downhill(shape):
+    gradient = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(-1, 0, shape[1])
+    update = orthogonalised(gradient)
+    assert torch.linalg.svdvals(update).sub(1).abs().median() < 0.35
+    assert (update * gradient).sum() > 0
+
+
+def test_a_resumed_run_with_muon_equals_an_unbroken_one(tmp_path):
+    stills = write_picture(tmp_path / "stills" / "holiday.jpg", PAIR.first).parent
+    for out, options in (("whole", ()), ("parts", ("--minutes", 0)), ("parts", ())):
+        assert f2mf("train", "flow", stills, "--out", tmp_path / out, *FLOW, *options) is None
+    whole, parts = (load_checkpoint(tmp_path / out / "flow.safetensors", "flow") for out in ("whole", "parts"))
+    assert whole.fingerprint == parts.fingerprint
 
 
 def test_the_default_network_learns_from_a_drive(tmp_path):

@@ -2,17 +2,22 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 from f2mf_ros.datasets.flow_sets import FlowPair, FlowSet, find_flow_set
+from f2mf_ros.datasets.synthetic.flying import FlyingCutOuts
 from f2mf_ros.evaluation.baselines import dis_flow
 from f2mf_ros.evaluation.flow import pull_back
 from f2mf_ros.frame import Frame, ReadOptions
+from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import list_pictures
 from f2mf_ros.io.sources import find_drives, open_source
 from f2mf_ros.io.spread import spread
@@ -22,7 +27,9 @@ Rng = np.random.Generator
 Pictures = tuple[np.ndarray, np.ndarray]
 
 LARGEST = 768 * 432  # pixels; a drive's frames are shrunk to this
-STILLS_PER_FOLDER = 500
+STILLS_PER_FOLDER = 5000  # 3.5 GB on the training device
+GREY_SHARE = 0.2
+READERS = 8  # threads; the decoders release the GIL
 FURTHEST_APART = 3  # frames
 
 
@@ -64,17 +71,23 @@ def gather_flow_data(sources: Sequence[str], options: ReadOptions, frames_per_dr
             data.words.append(f"{found.name}: {len(found)} pairs with true flow")
         else:
             drives += find_drives([source])
-    for drive in progress_bar(drives, "pictures", "drive"):
-        path = Path(drive).expanduser()
-        if path.is_dir() and list_pictures(path) and not options.fps:
-            stills = ((frame.stamp_ns, _shrunk(frame.rgb)) for frame in open_source(drive, replace(options, fps=1)))
-            data.pictures += spread(stills, 1, STILLS_PER_FOLDER)
-        else:
-            for first, second in spread(_neighbours(open_source(drive, options)), 0.5, frames_per_drive):
-                data.neighbours.append((_shrunk(first), _shrunk(second)))
-                data.pictures.append(data.neighbours[-1][0])
-    if drives:
-        data.words.append(f"{len(data.pictures)} pictures from: {', '.join(Path(drive).name for drive in drives)}")
+    stills = {drive: list_pictures(path) for drive in drives if (path := Path(drive).expanduser()).is_dir()}
+    stills = {drive: paths for drive, paths in stills.items() if paths and not options.fps}
+
+    def neighbours(drive: str) -> list[Pictures]:
+        chosen = spread(_neighbours(open_source(drive, options)), 0.5, frames_per_drive)
+        return [(_shrunk(first), _shrunk(second)) for first, second in chosen]
+
+    with ThreadPoolExecutor(READERS) as readers:
+        moving = [drive for drive in drives if drive not in stills]
+        for pairs in progress_bar(readers.map(neighbours, moving), "pictures", "drive", total=len(moving)):
+            data.neighbours += pairs
+            data.pictures += [first for first, _ in pairs]
+        for paths in stills.values():
+            chosen = paths[:: math.ceil(len(paths) / STILLS_PER_FOLDER)]
+            data.pictures += readers.map(lambda path: _shrunk(read_picture(path, options.bit_depth)), chosen)
+    if names := ["/".join(Path(drive).parts[-2:]) if drive in stills else Path(drive).name for drive in drives]:
+        data.words.append(f"{len(data.pictures)} pictures from: {', '.join(names)}")
     return data
 
 
@@ -91,16 +104,37 @@ def crop_pair(rng: Rng, pair: FlowPair, size: tuple[int, int]) -> FlowPair:
     return FlowPair(first, second, flow * np.array([across * size[1] / width, down * size[0] / height], np.float32))
 
 
-def vary_light(rng: Rng, pair: FlowPair) -> FlowPair:
-    """One contrast and colour for the pair, and for each picture a little exposure and noise of its own."""
-    curves = np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, 0.25)) * np.exp(rng.normal(0, 0.12, 3))
-    saturation = 0.0 if rng.random() < 0.2 else rng.uniform(0.6, 1.8)
-    mixing = saturation * np.eye(3) + (1 - saturation) / 3
-    gain, flicker, noise = 255 * np.exp(rng.normal(0, 0.25)), rng.exponential(0.03), rng.exponential(1.5)
+def draw_light(rng: Rng, count: int) -> dict[str, Tensor]:
+    """For `relight`: one contrast and colour for each pair, and for each picture a little exposure and noise."""
+    pair, picture = (count, 1, 1, 1, 1), (count, 2, 1, 1, 1)
+    flicker = rng.exponential(0.03, pair) * rng.normal(size=picture)
+    numbers = {
+        "gamma": np.exp(rng.normal(0, 0.25, pair)),
+        "gain": np.exp(rng.normal(-0.05, 0.2, pair) + rng.normal(0, 0.12, (count, 1, 3, 1, 1)) + flicker),
+        "saturation": rng.uniform(0.6, 2, pair) * (rng.random(pair) > GREY_SHARE),
+        "noise": rng.exponential(0.02, pair),
+        "noise_seed": rng.uniform(1e3, 1e4, picture),
+    }
+    return {name: torch.tensor(array, dtype=torch.float32) for name, array in numbers.items()}
 
-    def lit(rgb: np.ndarray) -> np.ndarray:
-        table = (curves * gain * np.exp(rng.normal(0, flicker))).clip(0, 255).astype(np.uint8)
-        grain = cv2.convertScaleAbs(rng.integers(0, 256, rgb.shape, np.uint8), alpha=noise / 74)
-        return cv2.addWeighted(cv2.transform(cv2.LUT(rgb, table[None]), mixing), 1, grain, 1, -1.7 * noise)
 
-    return FlowPair(lit(pair.first), lit(pair.second), pair.flow)
+def relight(pictures: Tensor, light: Mapping[str, Tensor]) -> Tensor:
+    """Bx2x3xHxW in 0..1. The noise is a hash, so that it is the same on every device and with any number of them."""
+    lit = pictures ** light["gamma"] * light["gain"]
+    grey = lit.mean(2, keepdim=True)
+    positions = torch.arange(grey[0, 0].numel(), device=lit.device).view_as(grey[0, 0])
+    noise = (positions.sin() * light["noise_seed"]) % 1 - 0.5
+    return (grey.lerp(lit, light["saturation"]) + light["noise"] * noise).clamp(0, 1)
+
+
+def generated_pairs(
+    pictures: Sequence[np.ndarray], size: tuple[int, int], motions: Iterable[float], seed: int = 0
+) -> list[FlowPair]:
+    """For scoring: one pair for each typical shift in `motions`, the same on every call."""
+    rng = np.random.default_rng([seed, 0, 1])
+    flying, pairs = FlyingCutOuts(pictures, rng), []
+    for motion in motions:
+        rendered, flow = flying(flying.scenes(rng, size, np.array([motion])), size)
+        first, second = (255 * relight(rendered, draw_light(rng, 1))[0]).round().byte().movedim(1, 3).contiguous()
+        pairs.append(FlowPair(first.numpy(), second.numpy(), flow[0].movedim(0, 2).contiguous().numpy()))
+    return pairs

@@ -1,13 +1,16 @@
 """Training a flow network with the multi-scale endpoint loss."""
 
 import math
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.data import default_collate
 
 from f2mf_ros.datasets.flow_sets import FlowPair
 from f2mf_ros.datasets.synthetic.flying import FlyingCutOuts
@@ -15,20 +18,23 @@ from f2mf_ros.errors import F2MFError
 from f2mf_ros.evaluation.flow import warping_error
 from f2mf_ros.evaluation.metrics import FlowError
 from f2mf_ros.inference.graphs import FlowGraph
-from f2mf_ros.models.checkpoint import Card
+from f2mf_ros.models.checkpoint import Card, Checkpoint
 from f2mf_ros.models.flow.flownet import Match
 from f2mf_ros.models.flow.pyramid import offsets
 from f2mf_ros.models.flow.weights import build_flow_network
 from f2mf_ros.runtime.flow import network_flow, resized_flow
-from f2mf_ros.training.data.flow import FlowData, crop_pair, taught, vary_light
+from f2mf_ros.system import processes
+from f2mf_ros.training.data.flow import READERS, FlowData, crop_pair, draw_light, generated_pairs, relight, taught
 from f2mf_ros.training.labels import hold_out
-from f2mf_ros.training.loop import Batch, Sampler, Task
+from f2mf_ros.training.muon import Muon
 from f2mf_ros.training.parallel import mean, total
 from f2mf_ros.training.recipes.flow import FlowRecipe
+from f2mf_ros.training.task import Batch, Task
 
 Rng = np.random.Generator
 
 SCALE_WEIGHTS = (1.0, 0.5, 0.25, 0.25, 0.25)  # the finest first
+TRUTH_STRIDE = 2  # that of the finest flow that a network gives
 HELD_OUT = 0.03  # of the pairs with true flow, if no others are given
 VALIDATION_SIZE = (384, 512)
 
@@ -42,13 +48,14 @@ def _pooled(truth: Tensor, size: torch.Size) -> tuple[Tensor, Tensor]:
 def _match_loss(match: Match, truth: Tensor) -> Tensor:
     """Cross-entropy against the true offset, which is shared among the four cells around it."""
     flow, known = _pooled(truth, match.start.shape)
-    rest = (flow * (flow.shape[-1] / truth.shape[-1]) - match.start).permute(0, 2, 3, 1)
-    x, y = ((1 - (rest[..., i, None] - offsets(flow)[:, i]).abs()).clamp_min(0) for i in (0, 1))
+    rest = (flow * (flow.shape[-1] / (TRUTH_STRIDE * truth.shape[-1])) - match.start).permute(0, 2, 3, 1)
+    x, y = ((1 - (rest[..., i, None] - offsets(flow.device)[:, i]).abs()).clamp_min(0) for i in (0, 1))
     return -mean((x * y * match.scores.permute(0, 2, 3, 1).log_softmax(3)).sum(3) * known)
 
 
 class FlowTask(Task):
     recipe: FlowRecipe
+    capturable = True
 
     def __init__(self, recipe: FlowRecipe, data: FlowData, held_out: FlowData) -> None:
         torch.manual_seed(recipe.seed)
@@ -58,57 +65,88 @@ class FlowTask(Task):
         if len(self.true_pairs) > 1 and not self.held_pairs:
             parts = hold_out(len(self.true_pairs), HELD_OUT)
             self.true_pairs, self.held_pairs = ([self.true_pairs[i] for i in part] for part in parts)
-        self.taught_pairs = [taught(*pictures) for pictures in data.neighbours] if recipe.taught else []
-        odds = np.array(
-            [bool(self.true_pairs), recipe.generated * bool(data.pictures), recipe.taught * bool(self.taught_pairs)]
-        )
-        if not odds.any():
+        with ThreadPoolExecutor(READERS) as teachers:
+            self.taught_pairs = list(teachers.map(lambda both: taught(*both), data.neighbours if recipe.taught else []))
+        self.stored_odds = np.array([bool(self.true_pairs), recipe.taught * bool(self.taught_pairs)])
+        stored, generated = self.stored_odds.sum(), recipe.generated * bool(data.pictures)
+        if not stored + generated:
             raise F2MFError("there is nothing to train on: give pairs with true flow, or set `generated` above 0")
-        self.odds = odds / odds.sum()
+        # Every batch has the same mix, so that its shapes are fixed.
+        self.stored_count = min(math.ceil(recipe.batch * stored / (stored + generated)), recipe.batch - bool(generated))
         self.flying = FlyingCutOuts(data.pictures, np.random.default_rng([recipe.seed, 0, 0]))
-        self.fresh = FlyingCutOuts(held_out.pictures or data.pictures, np.random.default_rng([0, 0, 1]))
+        self.held_pictures = held_out.pictures or data.pictures[:: max(1, len(data.pictures) // 64)]
         self.held_neighbours = held_out.neighbours[:: max(1, len(held_out.neighbours) // 16)]
         self.card = Card(kind="flow", architecture=recipe.model.model_dump(), training={"data": data.words})
 
-    def sample(self, rng: Rng, done: float = 1.0) -> dict[str, Any]:
-        recipe = self.recipe
-        origin = rng.choice(3, p=self.odds)
-        if origin == 0:
-            found, index = self.true_pairs[rng.integers(len(self.true_pairs))]
-            pair = crop_pair(rng, found[index], recipe.crop)
-        elif origin == 1:
-            reach = min(1, 0.5 + 0.5 * done / recipe.ease_in) if recipe.ease_in else 1
-            low, high = np.log(recipe.motion)
-            pair = self.flying.pair(rng, recipe.crop, math.exp(low + reach * (high - low) * rng.random() ** 0.7))
-        else:
-            pair = crop_pair(rng, self.taught_pairs[rng.integers(len(self.taught_pairs))], recipe.crop)
-        return vary_light(rng, pair)._asdict()
+    def to(self, device: torch.device) -> None:
+        super().to(device)
+        self.flying.to(device)
 
-    def sampler(self, rng: Rng, done: float) -> Sampler:
-        return partial(self.sample, done=done)
+    def optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        if not self.recipe.muon:
+            return super().optimizer(groups)
+        return Muon(groups, fused=self.device.type == "cuda", capturable=torch.is_tensor(groups[0]["lr"]))
+
+    def start_from(self, earlier: Checkpoint) -> None:
+        """A pyramid may gain its learned refinement."""
+        new = {name: tensor for name, tensor in self.model.state_dict().items() if name.startswith("refinement.")}
+        super().start_from(replace(earlier, tensors=new | earlier.tensors))
+
+    def sample(self, rng: Rng) -> dict[str, Any]:
+        """A stored pair: one with true flow, or one from a drive."""
+        if rng.random() * self.stored_odds.sum() < self.stored_odds[0]:
+            found, index = self.true_pairs[rng.integers(len(self.true_pairs))]
+            pair = found[index]
+        else:
+            pair = self.taught_pairs[rng.integers(len(self.taught_pairs))]
+        first, second, flow = crop_pair(rng, pair, self.recipe.crop)
+        return {"stored_pictures": np.stack([first, second]), "stored_flow": flow}
+
+    def batch(self, step: int) -> Batch:
+        """The stored pairs, the scenes of the generated ones, and the light of both."""
+        recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, step])
+        mine = np.arange(processes.rank(), recipe.batch, processes.size())
+        stored, generated = mine[mine < self.stored_count], mine[mine >= self.stored_count]
+        reach = min(1, 0.5 + 0.5 * max(self.done, step / recipe.steps) / recipe.ease_in) if recipe.ease_in else 1
+        low, high = np.log(recipe.motion)
+        motions = np.exp(low + reach * (high - low) * rng.random(recipe.batch) ** 0.7)
+        batch = {name: values[mine] for name, values in draw_light(rng, recipe.batch).items()}
+        batch |= {name: values[generated] for name, values in self.flying.scenes(rng, recipe.crop, motions).items()}
+        if len(stored):
+            batch |= default_collate([self.sample(np.random.default_rng([recipe.seed, step, 1 + i])) for i in stored])
+        return batch
+
+    def _pairs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Bx2x3xHxW pictures in 0..1, and their Bx2xHxW flow, which is NaN where it is unknown."""
+        parts = []
+        with torch.autocast(self.device.type, enabled=False):
+            if "stored_flow" in batch:
+                parts.append((batch["stored_pictures"].movedim(4, 2) / 255, batch["stored_flow"].movedim(3, 1)))
+            if len(batch["moves"]):
+                parts.append(self.flying(batch, self.recipe.crop))
+            pictures, flow = (torch.cat(tensors) for tensors in zip(*parts, strict=True))
+            return relight(pictures, batch), flow
 
     def loss(self, batch: Batch) -> Tensor:
-        first, second, flow = (batch[name].permute(0, 3, 1, 2) for name in FlowPair._fields)
-        truth = F.avg_pool2d(torch.cat([flow.nan_to_num(), flow[:, :1].isfinite()], 1), 2)
-        pyramid = self.model(first / 255, second / 255)
+        pictures, flow = self._pairs(batch)
+        truth = F.avg_pool2d(torch.cat([flow.nan_to_num(), flow[:, :1].isfinite()], 1), TRUTH_STRIDE)
+        pyramid = self.model(*pictures.unbind(1))
         losses = []
         for weight, estimated in zip(SCALE_WEIGHTS, pyramid.flows, strict=False):
             wanted, known = _pooled(truth, estimated.shape)
             error = ((estimated - wanted).square().sum(1) + 1e-3) ** (self.recipe.loss_power / 2)
             losses.append(weight * total((error * known).sum()) / total(known.sum()).clamp_min(1))
         if self.recipe.match_loss:
-            halved = truth * truth.new_tensor([0.5, 0.5, 1]).view(3, 1, 1)
-            losses += [self.recipe.match_loss * _match_loss(match, halved) for match in pyramid.matches]
+            losses += [self.recipe.match_loss * _match_loss(match, truth) for match in pyramid.matches]
         return torch.stack(losses).sum()
 
+    @cached_property
     def validation_pairs(self) -> list[FlowPair]:
         """Held-out pairs with true flow, or else fresh generated ones with small to large motions."""
         count = self.recipe.validation_samples
         if self.held_pairs:
             return [found[index] for found, index in self.held_pairs[:: max(1, len(self.held_pairs) // count)]]
-        rng = np.random.default_rng([0, 0, 2])
-        motions = np.geomspace(*self.recipe.motion, count)
-        return [vary_light(rng, self.fresh.pair(rng, VALIDATION_SIZE, motion)) for motion in motions]
+        return generated_pairs(self.held_pictures, VALIDATION_SIZE, np.geomspace(*self.recipe.motion, count))
 
     def validate(self, device: torch.device) -> dict[str, float]:
         def flow_of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -116,7 +154,7 @@ class FlowTask(Task):
             return resized_flow(flow, first.shape[:2], unit)
 
         ours, zero = FlowError(), FlowError()
-        for pair in self.validation_pairs():
+        for pair in self.validation_pairs:
             ours.add(pair.flow, flow_of(pair.first, pair.second))
             zero.add(pair.flow, np.zeros_like(pair.flow))
         endpoint = ours.means()["endpoint"]
