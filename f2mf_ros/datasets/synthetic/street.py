@@ -1,6 +1,7 @@
 """A synthetic street with exact labels and flow: a pinhole camera driving among flat, textured panels.
 
-World axes are x right, y down and z ahead, in metres, with the ground at y = 0.
+World axes are x right, y down and z ahead, in metres, with the ground at y = 0. `camera`, `pose` and `objects` are in
+ROS's axes instead, for a vehicle whose origin is on the ground under the camera.
 """
 
 import re
@@ -14,13 +15,16 @@ import numpy as np
 from f2mf_ros.classes import CAMVID
 from f2mf_ros.datasets.synthetic import textures
 from f2mf_ros.datasets.synthetic.layers import lay, layered_flow
-from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
+from f2mf_ros.frame import NS_PER_S, Camera, Frame, ReadOptions
 
 FIRST_TRAINING_SEED = 1000  # lower seeds are left for the demo and the tests
 SECONDS = 8
 DEFAULT_FPS = 15.0
 LENGTH = 144.0  # the street repeats after this
 NEAR, FAR = 1.0, 120.0
+CAMERA_HEIGHT = 1.5
+SWAY = 0.06  # radians by which the vehicle turns to either side
+TO_ROS = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # from x right, y down, z ahead
 ROAD, PAVEMENT = 5.0, 8.5  # how far each reaches from the centre line
 
 
@@ -44,6 +48,17 @@ class View(NamedTuple):
     rgb: np.ndarray
     labels: np.ndarray  # CamVid's ids
     panels: np.ndarray  # which panel each pixel shows; 0 is the sky, 1 the first panel
+
+
+class RoadUser(NamedTuple):
+    """In the vehicle's frame."""
+
+    panel: int  # as in View.panels
+    class_name: str
+    position: np.ndarray  # x and y of the middle of its lower edge
+    velocity: np.ndarray
+    width: float
+    height: float
 
 
 def _lay_out(rng: np.random.Generator, speed: float) -> list[Panel]:
@@ -89,28 +104,60 @@ def _lay_out(rng: np.random.Generator, speed: float) -> list[Panel]:
 
 
 class Street:
-    def __init__(self, seed: int = 0, size: tuple[int, int] = (360, 640)) -> None:
+    def __init__(self, seed: int = 0, size: tuple[int, int] = (360, 640), pitch: float = 0, yaw: float = 0) -> None:
+        """The camera looks down by `pitch` degrees, and to the left by `yaw`."""
         rng = np.random.default_rng(seed)
         self.size = size
         self.speed = rng.uniform(3, 8)
         self.panels = _lay_out(rng, self.speed)
         self._sway = rng.uniform(0.5, 1.0)
         self._sky = textures.sky(rng, size)
+        down, left = (cv2.Rodrigues(np.radians(angles))[0] for angles in ((-pitch, 0, 0), (0, -yaw, 0)))
+        self._mounting, mounting = left @ down, np.eye(4)
+        mounting[:3, :3], mounting[2, 3] = TO_ROS @ self._mounting, CAMERA_HEIGHT
+        height, width = size
+        k = np.array([[0.8 * width, 0, width / 2], [0, 0.8 * width, 0.55 * height], [0, 0, 1]])
+        self.camera = Camera(k, mounting, size=size)
         self._label_of = np.array([0] + [CAMVID.names.index(panel.label) for panel in self.panels], np.uint8)
         self._geometry = np.array([[p.across, p.down, p.corner, p.velocity] for p in self.panels], np.float64)
 
+    def _heading(self, time: float) -> np.ndarray:
+        """The 3x3 matrix from the vehicle's axes to the world's."""
+        yaw = SWAY * np.sin(self._sway * time)
+        return np.array([[np.cos(yaw), 0, np.sin(yaw)], [0, 1, 0], [-np.sin(yaw), 0, np.cos(yaw)]])
+
+    def _position(self, time: float) -> np.ndarray:
+        """The camera's. The vehicle goes where it points, as a car does."""
+        sideways = self.speed * SWAY / self._sway * np.cos(self._sway * time)
+        return np.array([1.2 - sideways, -CAMERA_HEIGHT, self.speed * time])
+
     def _camera(self, time: float) -> np.ndarray:
         """The 3x3 matrix from offsets in the world to pixels. The last row gives depth."""
-        yaw = 0.06 * np.sin(self._sway * time)
-        turn = np.array([[np.cos(yaw), 0, -np.sin(yaw)], [0, 1, 0], [np.sin(yaw), 0, np.cos(yaw)]])
-        height, width = self.size
-        return np.array([[0.8 * width, 0, width / 2], [0, 0.8 * width, 0.55 * height], [0, 0, 1]]) @ turn
+        return self.camera.k @ self._mounting.T @ self._heading(time).T
+
+    def pose(self, time: float) -> np.ndarray:
+        """4x4: the vehicle in the frame of a perfect odometry."""
+        pose = np.eye(4)
+        pose[:3, :3], pose[:2, 3] = TO_ROS @ self._heading(time) @ TO_ROS.T, (TO_ROS @ self._position(time))[:2]
+        return pose
+
+    def objects(self, time: float) -> list[RoadUser]:
+        """All cars and people, in view or not."""
+        to_vehicle = (TO_ROS @ self._heading(time).T)[:2]
+        feet = self._placements(time) @ (0.5, 1, 1)
+        return [
+            RoadUser(i + 1, p.label, to_vehicle @ feet[i], to_vehicle @ p.velocity, p.across[0], p.down[1])
+            for i, p in enumerate(self.panels)
+            if CAMVID.names.index(p.label) in CAMVID.moving
+        ]
+
+    def frame(self, time: float) -> Frame:
+        return Frame(self.render(time).rgb, round(time * NS_PER_S), camera=self.camera, pose=self.pose(time))
 
     def _placements(self, time: float) -> np.ndarray:
         """For each panel, the 3x3 matrix from its unit square to offsets from the camera."""
-        position = np.array([1.2 - 0.3 * np.cos(self._sway * time), -1.5, self.speed * time])
         across, down, corner, velocity = self._geometry.transpose(1, 0, 2)
-        corner = corner + velocity * time - position
+        corner = corner + velocity * time - self._position(time)
         corner[:, 2] = (corner[:, 2] + 16) % LENGTH - 16
         return np.stack([across, down, corner], 2)
 
@@ -153,4 +200,4 @@ def street_seed(source: str) -> int | None:
 def read_street(seed: int, options: ReadOptions) -> Iterator[Frame]:
     street, fps = Street(seed), options.fps or DEFAULT_FPS
     for i in range(round(SECONDS * fps)):
-        yield Frame(street.render(i / fps).rgb, round(i * NS_PER_S / fps))
+        yield street.frame(i / fps)
