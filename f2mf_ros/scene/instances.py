@@ -1,0 +1,91 @@
+"""Road users in a label map, each with what the tracker needs to know of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from f2mf_ros.scene.categories import Categories, Role
+from f2mf_ros.scene.ground import Ground
+from f2mf_ros.scene.lens import View, at_unit_range
+from f2mf_ros.scene.outlines import LEAST_DROP, LOWEST, find_outlines, split_outlines
+
+MOST_INSTANCES = 32  # The tallest are kept.
+NEAREST_TOLERANCE = 0.06  # Columns that end within this share of an instance's height of its lowest are its nearest.
+FARTHEST_FLANK = 2.0  # times the range of the nearest point
+
+# Where the flow is measured, as shares of an instance's width and height. Legs and wheels move by themselves.
+ACROSS = np.array([0.3, 0.7, 0.5, 0.2, 0.8, 0.5, 0.35, 0.65])
+DOWN = np.array([0.2, 0.2, 0.1, 0.45, 0.45, 0.38, 0.65, 0.65])
+
+
+class Instances(NamedTuple):
+    """The first axis of each field runs over the instances."""
+
+    votes: np.ndarray  # NxK: the share of each class in it
+    boxes: np.ndarray  # Nx4: left, top, right and bottom, on the borders between pixels
+    foot: np.ndarray  # Nx3: the ray of unit range to its nearest ground point
+    flanks: np.ndarray  # Nx2x2: the ground points at its left and right end, where the nearest has a range of 1
+    rise: np.ndarray  # its height over its range
+    standing_on: np.ndarray  # the Role of what is seen under its nearest point
+    cut_at_side: np.ndarray  # whether it reaches the left or right edge of the view
+    cut_at_top: np.ndarray
+    points: np.ndarray  # NxPx2 pixels at which to measure its flow
+    depths: np.ndarray  # NxP: their ranges, as multiples of the nearest; 0 for a point that is not on the instance
+
+    def take(self, which: np.ndarray) -> "Instances":
+        return Instances(*(field[which] for field in self))
+
+
+def find_instances(
+    labels: np.ndarray, roles: np.ndarray, categories: Categories, view: View, ground: Ground
+) -> Instances | None:
+    """None if there are none. All instances are worked on at once, as NumPy's time goes by the call."""
+    outlines = find_outlines(labels, roles, view, ground)
+    if outlines is None:
+        return None
+    starts = split_outlines(outlines, categories)
+    x, top, bottom, drop = outlines.x, outlines.top, outlines.bottom, outlines.drop
+    widths = np.diff(starts, append=len(x))
+    ends, owner = starts + widths - 1, np.repeat(np.arange(len(starts)), widths)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts)
+
+    boxes = np.stack([x[starts], np.minimum.reduceat(top, starts), x[ends] + 1, np.maximum.reduceat(bottom, starts)], 1)
+    heights = boxes[:, 3] - boxes[:, 1]
+    greatest = np.maximum.reduceat(drop, starts)
+    nearest = (drop >= (greatest - NEAREST_TOLERANCE * heights * view.pixel_angle)[owner]).astype(float)
+    foot = at_unit_range(total(outlines.feet * nearest[:, None]))
+    foot[:, 2] = foot[:, :2] @ ground.slope - greatest
+    head = np.maximum.reduceat(at_unit_range(view.rays(np.stack([x, top - 0.5], 1)))[:, 2], starts)
+    # Its foot counts as seen if a third of the nearest columns stand on the ground.
+    beneath = total((outlines.below[:, None] == np.arange(len(Role))) * nearest[:, None])
+    beneath[:, Role.GROUND] *= 2
+
+    # A vehicle's side recedes, which the lower outline shows. A person is all at one range.
+    role = outlines.role[starts]
+    depth = np.maximum(greatest, LEAST_DROP)[owner] / np.maximum(drop, LEAST_DROP)
+    reach = np.where(role == Role.VEHICLE, 1 + 2.2 * (head - foot[:, 2]), 1)  # about its length behind its front
+    depth = np.minimum(depth, np.minimum(reach, FARTHEST_FLANK)[owner])
+    inset = widths // 8  # The outermost columns show rounded corners, not the ground.
+    flanks = outlines.feet[np.stack([starts, ends], 1), :2] * depth[np.stack([starts + inset, ends - inset], 1), None]
+
+    sampled = starts[:, None] + (ACROSS * widths[:, None]).astype(int)
+    rows = (top[sampled] + DOWN * (bottom - top)[sampled]).astype(int)
+    on_it = roles[rows, x[sampled]] == role[:, None]
+    classes = len(categories.names)
+    votes = np.bincount(owner * classes + outlines.label, bottom - top, len(starts) * classes).reshape(-1, classes)
+    instances = Instances(
+        votes / votes.sum(1, keepdims=True),
+        boxes.astype(float),
+        foot,
+        flanks,
+        np.maximum(head - foot[:, 2], view.pixel_angle),
+        beneath.argmax(1),
+        (boxes[:, 0] == 0) | (boxes[:, 2] == labels.shape[1]),
+        boxes[:, 1] == 0,
+        np.stack([x[sampled], rows], 2).astype(np.float32),
+        depth[sampled] * on_it,
+    )
+    kept = np.argsort(-heights, kind="stable")[: min(MOST_INSTANCES, int((heights >= LOWEST).sum()))]
+    return instances.take(kept) if len(kept) else None

@@ -1,0 +1,236 @@
+"""One camera's way from a label map and a picture to objects and a grid."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from f2mf_ros.classes import Classes
+from f2mf_ros.frame import NS_PER_S, Camera, Frame
+from f2mf_ros.scene.categories import Categories, Kind, Role
+from f2mf_ros.scene.egomotion import EgoMotion, Pictures, Step
+from f2mf_ros.scene.ground import Ground
+from f2mf_ros.scene.instances import Instances, find_instances
+from f2mf_ros.scene.keypoints import best_corners, corner_strength, follow_back
+from f2mf_ros.scene.lens import Lens, View, turn_matrix
+from f2mf_ros.scene.measurements import correct_ground, measure_movement, measure_ranges
+from f2mf_ros.scene.mounting import Mounting
+from f2mf_ros.scene.results import Scene, Status, Viewpoint
+from f2mf_ros.scene.tracks import Tracker, measure
+
+MAP_PIXELS = (40_000, 85_000, 140_000)  # A label map of an area outside the first and last is brought to the middle.
+ASSUMED_FIELD_OF_VIEW = 70.0  # degrees, for the boxes of a camera whose lens is not known
+LONGEST_GAP = 0.5  # seconds
+FIRST_STEP = 0.1  # seconds that the first picture counts for
+CELL, POINTS, LEVELS = 12, 64, 3  # of the points that show the camera's motion
+MOUNTING_JITTER = 0.02  # radians and metres
+BONNET_ROW = 0.6  # of the height. Unlabelled pixels below it may be the vehicle itself.
+
+NO_LENS = "the camera's lens is not known: give its CameraInfo, or its field of view"
+NO_MOUNTING = "the camera's mounting is not known: publish it in TF, or set camera_height"
+LEARNING = "the camera's pitch and yaw are being learnt, which takes a second of driving"
+SIDEWAYS = "the camera looks too far to the side for camera_height to be enough: publish its mounting in TF"
+NO_ROAD = "none of the classes is ground: name the road's classes"
+FROZEN = "the picture stands still while the odometry moves"
+
+Window = tuple[slice, slice]
+
+
+class Earlier(NamedTuple):
+    stamp_ns: int
+    pose: np.ndarray | None
+    grey: np.ndarray
+
+
+class SceneTracker:
+    def __init__(self, classes: Classes) -> None:
+        self._categories, self._has_ground = Categories(classes), bool(classes.road)
+        self._tracker = Tracker(self._categories)
+        self._setup: tuple | None = None
+        self._earlier: Earlier | None = None
+        self._camera: Camera | None = None
+
+    def reset(self) -> None:
+        """Forgets the tracks and the vehicle's motion, but not what was learnt of the mounting."""
+        self._earlier = None
+
+    def step(
+        self,
+        frame: Frame,
+        labels: np.ndarray,
+        window: Window | None = None,
+        *,
+        grey: np.ndarray | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> Scene:
+        """`labels` and `grey` are uint8 maps, at any size, of the rows and columns `window` of the picture.
+
+        With `grey` and the picture's `size`, the frame's own picture is not read.
+        """
+        height, width = size or frame.rgb.shape[:2]
+        window = window or (slice(0, height), slice(0, width))
+        self._set_up(frame.camera, (height, width), window, labels.shape)
+        map_size = self._view.size[::-1]
+        labels = cv2.resize(labels, map_size, interpolation=cv2.INTER_NEAREST_EXACT)
+        grey = _grey(frame.rgb[window], map_size) if grey is None else cv2.resize(grey, map_size)
+        roles = cv2.LUT(labels, self._categories.roles)
+
+        seconds = (frame.stamp_ns - self._earlier.stamp_ns) / NS_PER_S if self._earlier else 0.0
+        if not 0 < seconds <= LONGEST_GAP:
+            self._restart()
+        instances = find_instances(labels, roles, self._categories, self._view, self._ground)
+        step, flow = self._follow_motion(frame, roles, grey, instances, seconds)
+        self._track(instances, step, flow, roles)
+        self._earlier = Earlier(frame.stamp_ns, None if frame.pose is None else np.array(frame.pose), grey)
+        movement = self._movement(step)
+        self._follow_mounting()
+        return self._scene(frame, roles, movement)
+
+    def _set_up(self, camera: Camera | None, size: tuple[int, int], window: Window, shape: tuple[int, ...]) -> None:
+        """Starts afresh if the camera or the size of its picture has changed."""
+        rows, columns = window
+        setup = (size, rows.start, rows.stop, columns.start, columns.stop, shape)
+        if setup == self._setup and _alike(camera, self._camera):
+            return
+        self._setup, self._camera, self._earlier = setup, camera, None
+        inner = np.array([columns.stop - columns.start, rows.stop - rows.start])
+        map_size = np.array(shape[::-1])
+        stretch = map_size[0] * inner[1] / (map_size[1] * inner[0])
+        if not (MAP_PIXELS[0] <= map_size.prod() <= MAP_PIXELS[2] and 0.8 < stretch < 1.25):
+            map_size = np.maximum(inner * math.sqrt(MAP_PIXELS[1] / inner.prod()), 32).round().astype(int)
+        self._box_scale, self._box_offset = np.tile(inner / map_size, 2), np.tile([columns.start, rows.start], 2)
+        whole = camera.scaled(size) if camera else Camera.from_field_of_view(ASSUMED_FIELD_OF_VIEW, size)
+        k = whole.k - [[0, 0, columns.start], [0, 0, rows.start], [0, 0, 0]]
+        shape = tuple(map_size[::-1].tolist())
+        lens = Lens(replace(whole, k=k, size=(inner[1], inner[0])).scaled(shape))
+        self._mounting = Mounting(camera)
+        self._view = View(lens, self._mounting.rotation, shape)
+
+    def _restart(self) -> None:
+        self._earlier, self._ground, self._metric = None, Ground(), self._mounting.known
+        if self._mounting.given or self._mounting.learnt:
+            self._ground.predict(math.inf, self._mounting.slope, mounting_known=True)
+        self._ego = EgoMotion(self._view, self._mounting, self._ground)
+        self._tracker.clear()
+
+    def _follow_motion(
+        self,
+        frame: Frame,
+        roles: np.ndarray,
+        grey: np.ndarray,
+        instances: Instances | None,
+        seconds: float,
+    ) -> tuple[Step | None, tuple[np.ndarray, np.ndarray] | None]:
+        """The camera's step, and where the instances' points were in the picture before and which were found."""
+        if self._earlier is None:
+            return None, None
+        _, earlier_pose, earlier_grey = self._earlier
+        strength, coarse = corner_strength(grey), roles[::2, ::2]
+        is_ground = (coarse == Role.GROUND.value).view(np.uint8)
+        is_still = (coarse < Role.PERSON.value).view(np.uint8)
+        low = round(BONNET_ROW * len(coarse))
+        is_still[low:] &= coarse[low:] != Role.UNKNOWN.value
+        points = best_corners(strength, is_still, CELL, POINTS)
+        count = len(points)
+        if instances is not None:
+            points = np.concatenate([points, instances.points.reshape(-1, 2)])
+        places, found = follow_back(grey, earlier_grey, points, LEVELS)
+
+        rays = self._view.rays(np.stack([points[:count], places[:count]])[:, found[:count]])
+        odometry = None
+        if frame.pose is not None and earlier_pose is not None:
+            odometry = np.linalg.solve(earlier_pose, frame.pose)
+        pictures = Pictures((grey, earlier_grey), strength, is_ground, *rays)
+        step = self._ego.step(self._view, pictures, seconds, odometry)
+        if instances is None:
+            return step, None
+        return step, (places[count:].reshape(instances.points.shape), found[count:].reshape(instances.depths.shape))
+
+    def _track(
+        self,
+        instances: Instances | None,
+        step: Step | None,
+        flow: tuple[np.ndarray, np.ndarray] | None,
+        roles: np.ndarray,
+    ) -> None:
+        view, height, seconds = self._view, self._mounting.height, step.seconds if step else FIRST_STEP
+        if step is not None:
+            # With no metres, the scale is arbitrary, and tracks move relative to the camera.
+            step = step if self._metric else step._replace(shift=np.zeros(3), speed_error=0.0)
+            self._tracker.predict(step)
+        measured = None
+        if instances is not None:
+            typical = Kind(*(field[instances.votes.argmax(1)] for field in self._categories.typical))
+            correct_ground(instances, typical, self._ground, height, seconds)
+            ranges = measure_ranges(instances, typical, view, self._ground, height)
+            movement = measure_movement(instances, *flow, view, step) if flow and step else None
+            measured = measure(instances, ranges, movement, step, view)
+            if self._metric and not ranges.plausible.all():
+                instances, measured = instances.take(ranges.plausible), measured.take(ranges.plausible)
+        self._tracker.update(instances, measured, roles, view, seconds)
+
+    def _follow_mounting(self) -> None:
+        """Takes the ground and the tracks into the axes of a mounting that has been learnt better."""
+        rotation = self._mounting.rotation
+        if rotation is not self._view.rotation:
+            change = rotation @ self._view.rotation.T
+            self._view = View(self._view.lens, rotation, self._view.size)
+            self._ground.turn(change)
+            self._tracker.turn(change)
+        if self._mounting.known != self._metric:
+            self._metric = self._mounting.known
+            self._tracker.add_velocity(self._ego.velocity * (1 if self._metric else -1))
+
+    def _movement(self, step: Step | None) -> np.ndarray | None:
+        if step is None or not self._metric or self._ego.source == "none":
+            return None
+        turn, offset, movement = turn_matrix(step.turn), self._mounting.offset, np.eye(4)
+        movement[:2, :2], movement[:2, 3] = turn, offset + turn @ (step.shift[:2] - offset)
+        return movement
+
+    def _status(self, camera: Camera | None) -> Status:
+        mounting, ego = self._mounting, self._ego
+        status = Status(error=mounting.error, frozen=FROZEN if ego.frozen else "")
+        if camera is None:
+            return replace(status, missing=NO_LENS)
+        if camera.pose is None and camera.height is None:
+            return replace(status, missing=NO_MOUNTING)
+        if not (mounting.given or mounting.learnt):
+            return replace(status, missing=SIDEWAYS if mounting.sideways else LEARNING)
+        if not self._has_ground:
+            return replace(status, missing=NO_ROAD)
+        if mounting.error:
+            return status
+        speed, yaw_rate = (None, None) if ego.source == "none" else (ego.speed, ego.yaw_rate)
+        return Status("", "", status.frozen, ego.source, speed, yaw_rate, *mounting.angles)
+
+    def _scene(self, frame: Frame, roles: np.ndarray, movement: np.ndarray | None) -> Scene:
+        velocity = self._ego.velocity * self._metric
+        viewpoint = Viewpoint(
+            self._view,
+            self._mounting.pose,
+            self._ground.slope,
+            velocity,
+            self._ego.yaw_rate,
+            self._box_scale,
+            self._box_offset,
+        )
+        status, tracks = self._status(frame.camera), self._tracker.tracks
+        return Scene(
+            frame.stamp_ns, status, frame.camera, frame.frame_id, viewpoint, tracks, roles, self._categories, movement
+        )
+
+
+def _alike(first: Camera | None, second: Camera | None) -> bool:
+    """Equal, but for a mounting that jitters, as one from a dynamic transform does."""
+    if first is None or second is None or first.pose is None or second.pose is None or first == second:
+        return first == second
+    return np.abs(first.pose - second.pose).max() < MOUNTING_JITTER and replace(first, pose=second.pose) == second
+
+
+def _grey(rgb: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Through twice the size, which smooths enough at a fraction of the cost of area averaging."""
+    double = cv2.resize(rgb, (2 * size[0], 2 * size[1]))
+    return cv2.resize(cv2.cvtColor(double, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
