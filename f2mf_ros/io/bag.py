@@ -1,101 +1,92 @@
-"""A ROS 1 or ROS 2 bag as a source."""
+"""A ROS 1 or ROS 2 bag, of one file or several, as topics and records."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import zstandard
-from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
-from f2mf_ros.io.decode import decode_message
 from f2mf_ros.io.folder import list_files
-from f2mf_ros.io.messages import stamp_ns
-from f2mf_ros.io.storage import SUFFIXES, open_storage, unpack_message
+from f2mf_ros.io.storage import ROS2_SUFFIXES, SUFFIXES, Record, Storage, Topic, open_storage
 
 log = logging.getLogger(__name__)
 
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_SPLIT = re.compile(r"(.*)_\d+(\.db3|\.mcap)(\.zstd)?", re.DOTALL)
 
 
-def _files(path: Path) -> list[Path]:
-    """A folder of ROS 1 bags is a folder of drives, so only ROS 2's files count as splits."""
-    if not path.is_dir():
+def recordings_in(folder: Path) -> dict[Path, list[Path]]:
+    """The files of each ROS 2 recording in a folder. Several splits go by a name such as drive_*.mcap."""
+    files = [file for file in list_files(folder) if file.name.endswith(ROS2_SUFFIXES) and file.is_file()]
+    groups: dict[str, list[Path]] = {}
+    for file in files:
+        if not (file.suffix == ".zstd" and file.with_suffix("") in files):  # unpacked beside its packed self
+            split = _SPLIT.fullmatch(file.name)
+            groups.setdefault(f"{split[1]}_*{split[2]}" if split else file.name, []).append(file)
+    return {folder / name if len(group) > 1 else group[0]: group for name, group in groups.items()}
+
+
+def bag_files(path: Path) -> list[Path]:
+    """The files of a bag: one storage file, a name from `recordings_in`, or a folder whose metadata.yaml they fit."""
+    if path.is_file():
         return [path] if path.name.endswith(SUFFIXES) else []
-    splits = [file for file in list_files(path) if file.is_file() and file.name.endswith(SUFFIXES[1:])]
-    return [file for file in splits if file.with_suffix("") not in splits]  # unpacked beside its packed self
-
-
-def is_bag(path: Path) -> bool:
-    """Whether `path` is one recording: a storage file, or a folder with the splits of one."""
-    files = _files(path)
-    recordings = {file.name.rsplit("_", 1)[0] for file in files}
-    return len(recordings) == 1 or (bool(files) and (path / "metadata.yaml").exists())
-
-
-def _choose_topic(path: Path, topics: dict[str, str], wanted: str) -> str:
-    cameras = sorted(topic for topic, kind in topics.items() if kind in IMAGE_TYPES)
-    matches = [topic for topic in cameras if not wanted or topic.strip("/") == wanted.strip("/")]
-    if len(matches) == 1:
-        return matches[0]
-    if not cameras:
-        raise F2MFError(f"{path} has no image topic; its topics are: {', '.join(sorted(topics)) or 'none'}")
-    problem = f"has no image topic {wanted}" if wanted else "has several image topics"
-    raise F2MFError(f"{path} {problem}; choose with --topic (topic:= in ROS) from: {', '.join(cameras)}")
+    if not path.is_dir():
+        return recordings_in(path.parent).get(path, []) if "_*." in path.name and path.parent.is_dir() else []
+    if not (metadata := path / "metadata.yaml").is_file():
+        return []
+    groups = list(recordings_in(path).values())
+    if len(groups) > 1:  # The metadata says which are the bag's.
+        text = metadata.read_text(errors="replace")
+        groups = [group for group in groups if re.search(rf"[\s/'\"]{re.escape(group[0].name)}", text)]
+    return [file for group in groups for file in group]
 
 
 def _reason(error: Exception) -> str:
     return str(error)[:200] or type(error).__name__
 
 
-def _records(path: Path, wanted: str) -> Iterator[tuple[str, int, bytes]]:
-    """The type, record time and bytes of each of the camera's messages."""
-    # The storage libraries raise errors of many kinds on damaged files.
-    topics: dict[str, str] = {}
-    damaged = {}
-    files = _files(path)
-    for file in files:
-        try:
-            with open_storage(file) as storage:
-                topics |= storage.topics()
-        except Exception as error:
-            damaged[file] = f"{file} is damaged or not a bag: {_reason(error)}"
-    if len(damaged) == len(files):
-        raise F2MFError(damaged[files[0]])
-    topic = _choose_topic(path, topics, wanted)
-    for file in files:
-        try:
-            with open_storage(file) as storage:
-                for time, data in storage.messages(topic):
-                    yield topics[topic], time, data
-        except Exception as error:
-            log.warning("%s is cut off or damaged, and is read up to there: %s", file, _reason(error))
+class Bag:
+    def __init__(self, files: list[Path], first: ExitStack) -> None:
+        """The first sound file stays open in `first`, since opening may mean unpacking or searching all of it."""
+        self.topics: dict[str, Topic] = {}
+        self._files = files
+        self._open: dict[Path, Storage] = {}
+        self._damaged: set[Path] = set()
+        causes = []
+        for file in files:
+            try:
+                with ExitStack() as stack:
+                    storage = stack.enter_context(open_storage(file))
+                    self.topics |= storage.topics()
+                    if not self._open:
+                        self._open[file] = storage
+                        first.push(stack.pop_all())
+            except F2MFError:
+                raise
+            except Exception as error:  # The storage libraries raise errors of many kinds on damaged files.
+                causes.append(f"{file} is damaged or not a bag: {_reason(error)}")
+        if not self._open:
+            raise F2MFError(causes[0])
+
+    def _note_damage(self, file: Path, error: Exception) -> None:
+        if file not in self._damaged:
+            log.warning("%s is cut off or damaged, so some of it is lost: %s", file, _reason(error))
+        self._damaged.add(file)
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        for file in self._files:
+            try:
+                with ExitStack() as stack:
+                    storage = self._open.get(file) or stack.enter_context(open_storage(file))
+                    yield from storage.records(topics, partial(self._note_damage, file))
+            except F2MFError:
+                raise
+            except Exception as error:
+                self._note_damage(file, error)
 
 
-def read_bag(path: Path, options: ReadOptions) -> Iterator[Frame]:
-    ros1 = path.suffix == ".bag" and path.is_file()
-    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-    good, dropped, first_cause, said_zero = 0, 0, "", False
-    for index, (kind, recorded, data) in enumerate(_records(path, options.topic)):
-        try:
-            message: Any = (
-                types.deserialize_ros1(data, kind) if ros1 else types.deserialize_cdr(unpack_message(data), kind)
-            )
-            rgb = decode_message(message, options.encoding, options.bit_depth)
-        except (ValueError, SerdeError, zstandard.ZstdError) as error:
-            dropped, first_cause = dropped + 1, first_cause or str(error)
-            continue
-        stamp = round(index * NS_PER_S / options.fps) if options.fps else stamp_ns(message.header.stamp)
-        if stamp == 0 and not options.fps:
-            if not said_zero:
-                log.warning("%s has header stamps of zero, so its record times are used", path)
-            stamp, said_zero = recorded, True
-        good += 1
-        yield Frame(rgb, stamp, message.header.frame_id)
-    if dropped and not good:
-        raise F2MFError(f"{path} holds no readable frame: {first_cause}")
-    if dropped:
-        log.warning("dropped %d of the frames in %s, the first because %s", dropped, path, first_cause)
+@contextmanager
+def open_bag(files: list[Path]) -> Iterator[Bag]:
+    with ExitStack() as stack:
+        yield Bag(files, stack)

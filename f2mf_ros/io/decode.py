@@ -205,8 +205,10 @@ def check_picture(rgb: np.ndarray) -> tuple[int, int]:
     return rgb.shape[0], rgb.shape[1]
 
 
-def read_picture(path: Path, bit_depth: int = 0) -> np.ndarray:
+def read_picture(path: Path, bit_depth: int | BitDepth = 0) -> np.ndarray:
+    """The pictures of one camera share a `BitDepth`."""
+    depth = bit_depth if isinstance(bit_depth, BitDepth) else BitDepth(bit_depth)
     try:
-        return decode_compressed(path.read_bytes(), depth=BitDepth(bit_depth))
+        return decode_compressed(path.read_bytes(), depth=depth)
     except (F2MFError, OSError) as error:
         raise F2MFError(f"{path}: {error}") from error

@@ -1,25 +1,21 @@
 """A folder of pictures as a source."""
 
-import logging
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from natsort import natsorted, ns
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
-from f2mf_ros.io.decode import read_picture
-from f2mf_ros.system.logs import Throttle
-
-log = logging.getLogger(__name__)
-log.addFilter(Throttle())
+from f2mf_ros.frame import NS_PER_S, ReadOptions
+from f2mf_ros.io.decode import BitDepth, has_8_bits, read_picture
+from f2mf_ros.io.images import Picture
+from f2mf_ros.io.stamps import stamps_in_file, stamps_in_names
 
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
-_NANOSECONDS = re.compile(r"\d{18,19}")
-_SECONDS = re.compile(r"(\d{9,10})\.(\d{1,9})")
-_CITYSCAPES = re.compile(r"[a-z-]+_(\d{6})_(\d{6})_leftImg8bit")  # the recording, and the frame in it
 CITYSCAPES_STEP_NS = 60_000_000  # as in the paper, where 3 frames are 180 ms
+_CITYSCAPES = re.compile(r"[a-z-]+_(\d{6})_(\d{6})_leftImg8bit")  # the recording, and the frame in it
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -32,30 +28,46 @@ def list_pictures(folder: Path) -> list[Path]:
     return [path for path in list_files(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
 
 
-def _stamp_in_name(path: Path) -> int | None:
-    if _NANOSECONDS.fullmatch(path.stem):
-        return int(path.stem)
-    if match := _SECONDS.fullmatch(path.stem):
-        return int(match[1]) * NS_PER_S + int(match[2].ljust(9, "0"))
-    if match := _CITYSCAPES.fullmatch(path.stem):
-        return int(match[1] + match[2]) * CITYSCAPES_STEP_NS
-    return None
+def _refuse_several_cameras(folder: Path, pictures: list[Path]) -> None:
+    """In the order of their stamps, left_1700000000.05 and right_1700000000.07 would pass for one camera."""
+    examples = {re.sub(r"[\W\d_]", "", picture.stem): picture.name for picture in pictures}
+    if len(examples) > 1:
+        one, other = list(examples.values())[:2]
+        raise F2MFError(f"{folder} seems to mix cameras, as in {one} and {other}: give each a folder of its own")
 
 
-def read_folder(folder: Path, options: ReadOptions) -> Iterator[Frame]:
-    paths = list_pictures(folder)
-    if not paths:
-        raise F2MFError(f"{folder} holds no pictures and no bag")
-    if options.fps:
-        stamped = [(round(i * NS_PER_S / options.fps), path) for i, path in enumerate(paths)]
-    else:
-        stamped = sorted((stamp, path) for path in paths if (stamp := _stamp_in_name(path)) is not None)
-        if len(stamped) < len(paths):
-            raise F2MFError(f"the names in {folder} are not time stamps: give the frame rate with --fps (fps:= in ROS)")
+def _named_stamps(folder: Path, pictures: list[Path]) -> list[int] | None:
+    frames = [match for picture in pictures if (match := _CITYSCAPES.fullmatch(picture.stem))]
+    if len(frames) == len(pictures):
+        return [int(match[1] + match[2]) * CITYSCAPES_STEP_NS for match in frames]
+    if stamps := stamps_in_names(pictures):
+        _refuse_several_cameras(folder, pictures)
+    return stamps
+
+
+def stamped_pictures(folder: Path, fps: float) -> list[tuple[int, Path]]:
+    """The pictures with their stamps, in the order in which they were taken."""
+    if not (pictures := list_pictures(folder)):
+        raise F2MFError(f"{folder} holds no pictures, no video and no bag")
+    stamped = None
+    if stamps := _named_stamps(folder, pictures):
+        stamped = sorted(zip(stamps, pictures, strict=True))
+        pictures = [picture for _, picture in stamped]
+    if fps:
+        return [(round(i * NS_PER_S / fps), picture) for i, picture in enumerate(pictures)]
+    if stamped:
+        return stamped
+    if stamps := stamps_in_file(folder, pictures):
+        return list(zip(stamps, pictures, strict=True))
+    raise F2MFError(f"the names in {folder} are not time stamps: give the frame rate with --fps (fps:= in ROS)")
+
+
+def read_folder(stamped: list[tuple[int, Path]], options: ReadOptions) -> Iterator[Picture]:
+    depth = BitDepth(options.bit_depth)
     for stamp, path in stamped:
         try:
-            rgb = read_picture(path, options.bit_depth)
-        except F2MFError as error:
-            log.warning("dropped a frame: %s", error)
-        else:
-            yield Frame(rgb, stamp)
+            with path.open("rb") as file:
+                any_order = has_8_bits(file.read(32))
+        except OSError:
+            any_order = True  # Decoding it reports the cause.
+        yield Picture(stamp, "camera", partial(read_picture, path, depth), any_order)

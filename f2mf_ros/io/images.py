@@ -60,9 +60,18 @@ class ImageDecoder:
         """Why a video's latest packets gave no picture, or "" if they did."""
         return self._video.waiting
 
-    def feed(self, message: Any) -> list[Picture]:
-        """One picture for a still image. A video's packet is decoded at once, and gives any number."""
+    @property
+    def undecoded_packets(self) -> int:
+        """How many of a video's packets have given no picture so far."""
+        return self._video.undecoded_packets
+
+    def feed(self, message: Any, stamp_ns: int | None = None) -> list[Picture]:
+        """One picture for a still image. A video's packet is decoded at once, and gives any number.
+
+        `stamp_ns` replaces the message's own stamp.
+        """
         (stamp, frame_id), format = header_of(message), self._encoding or _format(message)
+        stamp = stamp if stamp_ns is None else stamp_ns
         if is_video(message, self._encoding):
             return _pictures(self._video.feed(message.data, format, stamp, frame_id))
         if hasattr(message, "step"):

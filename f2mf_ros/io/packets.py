@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import av
 import numpy as np
@@ -13,11 +13,10 @@ from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.io.decode import MAX_SIDE, check_size
 from f2mf_ros.io.h264 import LossDetector, nal_units
 
-T = TypeVar("T")
-
 # FFmpeg's name for each codec, and what messages call it: libx264, h264_nvenc, "hevc;nv12;bgr8;bgr8" and so on.
 CODECS = {"h264": r"264|avc", "hevc": r"265|hevc", "av1": r"av1", "vp9": r"vp9", "vp8": r"vp8|libvpx$"}
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * (MAX_SIDE + 64))}  # with room for FFmpeg's padding
+Decoded = tuple[av.VideoFrame, int, str]  # with its stamp and frame id
 MOST_PENDING = 64  # A decoder holds back at most 16 pictures for reordering, and as many for its threads.
 
 
@@ -59,8 +58,8 @@ def to_rgb(frame: av.VideoFrame, pixel_aspect: float = 1) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
 
 
-class StampedDecoder(Generic[T]):
-    """Gives each decoded picture the stamp that belongs to it, and whatever else came with that stamp.
+class StampedDecoder:
+    """Gives each decoded picture the stamp and frame id that belong to it.
 
     With B-frames, pictures are shown in another order than their packets come. If the packets' stamps jump about
     accordingly, each picture has its own packet's. If they only rise, as in an AVI file or from a driver that stamps
@@ -69,23 +68,23 @@ class StampedDecoder(Generic[T]):
 
     def __init__(self, codec: Any) -> None:
         self._codec = codec
-        self._pending: dict[int, tuple[int, T]] = {}  # by the packet's number
+        self._pending: dict[int, tuple[int, str]] = {}  # by the packet's number
         self._count = 0
         self._last_stamp: int | None = None
         self._stamps_only_rise = True
 
-    def decode(self, packet: av.Packet, stamp_ns: int, extra: T) -> list[tuple[av.VideoFrame, int, T]]:
+    def decode(self, packet: av.Packet, stamp_ns: int, frame_id: str) -> list[Decoded]:
         """Raises `av.FFmpegError` for a damaged packet, after which it can go on."""
         if self._last_stamp is not None and 0 < self._last_stamp - stamp_ns < NS_PER_S:  # Further back is a loop.
             self._stamps_only_rise = False
         self._last_stamp = stamp_ns
         self._count += 1
         packet.pts = packet.dts = self._count
-        self._pending[self._count] = stamp_ns, extra
+        self._pending[self._count] = stamp_ns, frame_id
         self._pending.pop(self._count - MOST_PENDING, None)
         return self._stamped(self._codec.decode(packet))
 
-    def drain(self) -> list[tuple[av.VideoFrame, int, T]]:
+    def drain(self) -> list[Decoded]:
         """The pictures that are still held back. The next picture after these is a key frame."""
         frames = []
         with suppress(av.FFmpegError):
@@ -94,7 +93,7 @@ class StampedDecoder(Generic[T]):
         self._pending.clear()
         return frames
 
-    def _stamped(self, frames: Sequence[Any]) -> list[tuple[av.VideoFrame, int, T]]:
+    def _stamped(self, frames: Sequence[Any]) -> list[Decoded]:
         stamped = []
         for frame in frames:
             if frame.pts not in self._pending:
@@ -116,10 +115,11 @@ class TopicDecoder:
 
     def __init__(self) -> None:
         self._codec = ""
-        self._decoder: StampedDecoder[str] | None = None
+        self._decoder: StampedDecoder | None = None
         self._losses = LossDetector()
         self._parameter_sets = b""
         self._silent_packets = 0
+        self.undecoded_packets = 0
 
     @property
     def waiting(self) -> str:
@@ -131,11 +131,12 @@ class TopicDecoder:
             "the encoder must send key frames, each with its parameter sets, about once a second"
         )
 
-    def feed(self, data: Any, format: str, stamp_ns: int, frame_id: str) -> list[tuple[av.VideoFrame, int, str]]:
+    def feed(self, data: Any, format: str, stamp_ns: int, frame_id: str) -> list[Decoded]:
         packet, frames = bytes(data), []
         self._silent_packets += 1
         codec = (has_start_code(packet) and (_codec_announced(packet) or self._codec)) or codec_named(format)
         if not (packet and codec):
+            self.undecoded_packets += 1
             return []
         if codec in ("h264", "hevc") and not has_start_code(packet):
             raise F2MFError(f"the {codec} packets have no start codes: have the encoder send Annex B (byte-stream)")
@@ -147,17 +148,22 @@ class TopicDecoder:
         packet, self._parameter_sets = self._parameter_sets + packet, b""
         if codec == "h264" and self._losses.follows_a_loss(packet):
             frames += self.drain()
-        with suppress(av.FFmpegError):  # as is every packet before the first key frame
-            decoded = self._decoder.decode(av.Packet(packet), stamp_ns, frame_id)
-            frames += [entry for entry in decoded if not entry[0].is_corrupt]
+        self.undecoded_packets += 1
+        with suppress(av.FFmpegError):  # as for every packet before the first key frame
+            frames += self._sound(self._decoder.decode(av.Packet(packet), stamp_ns, frame_id))
+        return frames
+
+    def drain(self) -> list[Decoded]:
+        return self._sound(self._decoder.drain()) if self._decoder else []
+
+    def _sound(self, decoded: list[Decoded]) -> list[Decoded]:
+        frames = [entry for entry in decoded if not entry[0].is_corrupt]
+        self.undecoded_packets -= len(frames)
         if frames:
             self._silent_packets = 0
         return frames
 
-    def drain(self) -> list[tuple[av.VideoFrame, int, str]]:
-        return self._decoder.drain() if self._decoder else []
-
-    def _start(self, codec: str) -> StampedDecoder[str]:
+    def _start(self, codec: str) -> StampedDecoder:
         # FFmpeg's own decoder of AV1 needs hardware. Threads work on slices only: on frames, each adds one of delay.
         context = av.CodecContext.create("libdav1d" if codec == "av1" else codec, "r")
         context.options = {**DECODER_OPTIONS, **({"max_frame_delay": "1"} if codec == "av1" else {})}

@@ -1,16 +1,18 @@
+import random
+import resource
 import shutil
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pytest
-from mcap.reader import make_reader
-from mcap.writer import CompressionType, Writer
+from mcap.writer import CompressionType, IndexType
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import Frame, ReadOptions
+from f2mf_ros.io.bag import bag_files, open_bag
 from f2mf_ros.io.sources import find_drives, open_source
-from support.drives import EPOCH, MS, street_frames, write_bag
+from support.drives import EPOCH, MS, street_frames, write_bag, write_mcap
 
 FRAMES = street_frames(12)
 
@@ -63,24 +65,81 @@ def test_splits_without_metadata_are_read_in_order(tmp_path, storage, suffix, ca
 
 @pytest.mark.parametrize("compression", [CompressionType.ZSTD, CompressionType.NONE])
 def test_a_cut_off_mcap_gives_its_whole_chunks_and_is_left_alone(tmp_path, caplog, compression):
-    path = tmp_path / "cut.mcap"
-    with (
-        (write_bag(tmp_path / "bag", FRAMES, storage="MCAP") / "bag.mcap").open("rb") as original,
-        path.open("wb") as file,
-    ):
-        writer = Writer(file, chunk_size=1, compression=compression)
-        writer.start("ros2")
-        channel = writer.register_channel(
-            "/image", "cdr", writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"")
-        )
-        for _, _, message in make_reader(original).iter_messages():
-            writer.add_message(channel, message.log_time, message.data, message.log_time)
-        writer.finish()
+    topics = {("/image", "sensor_msgs/msg/Image"): stored_records(tmp_path)}
+    path = write_mcap(tmp_path / "cut.mcap", topics, chunk_size=1, compression=compression)
     content = path.read_bytes()[: int(0.7 * path.stat().st_size)]
     path.write_bytes(content)
     assert_reads(path, FRAMES[:8])
     assert "cut off" in caplog.text
     assert path.read_bytes() == content
+
+
+def stored_records(tmp_path, ros1=False):
+    path = write_bag(tmp_path / ("source.bag" if ros1 else "source"), FRAMES)
+    with open_bag(bag_files(path)) as bag:
+        return [(record.time_ns, record.data) for record in bag.records(bag.topics)]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"chunk_size": 100_000, "compression": CompressionType.LZ4},
+        {"use_chunking": False},
+        {"chunk_size": 100_000, "index_types": IndexType.NONE, "repeat_channels": False, "repeat_schemas": False},
+    ],
+)
+def test_an_mcap_that_is_stored_out_of_order_is_read_in_time_order(tmp_path, layout, caplog):
+    records = stored_records(tmp_path)
+    random.Random(0).shuffle(records)
+    assert_reads(write_mcap(tmp_path / "a.mcap", {("/image", "sensor_msgs/msg/Image"): records}, **layout))
+    assert not caplog.text
+
+
+def test_an_mcap_that_was_converted_from_ros_1(tmp_path):
+    records = stored_records(tmp_path, ros1=True)
+    assert_reads(write_mcap(tmp_path / "a.mcap", {("/image", "sensor_msgs/Image"): records}, "ros1"))
+
+
+def test_an_mcap_in_an_encoding_that_we_cannot_read_says_which(tmp_path):
+    with pytest.raises(F2MFError, match="'json'"):
+        open_source(write_mcap(tmp_path / "a.mcap", {("/image", "foxglove.CompressedImage"): [(1, b"{}")]}, "json"))
+
+
+def test_a_damaged_chunk_costs_only_its_own_frames(tmp_path, caplog):
+    topics = {("/image", "sensor_msgs/msg/Image"): stored_records(tmp_path)}
+    path = write_mcap(tmp_path / "a.mcap", topics, chunk_size=1, compression=CompressionType.NONE)
+    pixels = FRAMES[3].rgb.tobytes()
+    path.write_bytes(path.read_bytes().replace(pixels, bytes(len(pixels))))
+    assert_reads(path, FRAMES[:3] + FRAMES[4:])
+    assert "damaged" in caplog.text
+
+
+def test_a_db3_that_is_stored_out_of_order_is_read_in_time_order(tmp_path):
+    folder = write_bag(tmp_path / "bag", FRAMES)
+    with closing(sqlite3.connect(folder / "bag.db3")) as database:
+        database.executescript("UPDATE messages SET id = 100 - id")
+    assert_reads(folder)
+
+
+def test_a_cut_off_db3_gives_its_whole_frames_and_is_left_alone(tmp_path, caplog):
+    frames = [Frame(FRAMES[0].rgb, EPOCH + i) for i in range(40)]
+    path = write_bag(tmp_path / "bag", frames) / "bag.db3"
+    content = path.read_bytes()[: int(0.7 * path.stat().st_size)]
+    path.write_bytes(content)
+    assert_reads(path, frames[:27])
+    assert "cut off" in caplog.text
+    assert path.read_bytes() == content
+
+
+def test_a_full_temporary_folder_is_named_as_the_cause(tmp_path):
+    folder = write_bag(tmp_path / "bag", FRAMES, compression="FILE")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))  # Writing fails, as it does on a full disk.
+    try:
+        with pytest.raises(F2MFError, match=r"temporary folder.*TMPDIR"):
+            open_source(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_several_image_topics_are_listed_and_one_can_be_chosen(tmp_path):

@@ -18,7 +18,7 @@ FORMAT_1 = Path(__file__).with_name("format_1")
 def test_format_1_weights_give_the_forecast_that_was_recorded_with_them():
     types, kind = get_typestore(Stores.ROS2_HUMBLE), "f2mf_ros/msg/Forecast"
     types.register(get_types_from_msg((SHARE / "msg" / "Forecast.msg").read_text(), kind))
-    ((_, data),) = McapStorage(FORMAT_1 / "forecast.mcap").messages("/f2mf/forecast/t540")
+    ((_, _, data),) = McapStorage(FORMAT_1 / "forecast.mcap").records(["/f2mf/forecast/t540"], print)
     recorded = types.deserialize_cdr(data, kind)
     assert bytes(types.serialize_cdr(recorded, kind)) == data
 

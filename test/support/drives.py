@@ -5,6 +5,7 @@ from functools import cache
 
 import cv2
 import numpy as np
+from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
@@ -70,6 +71,22 @@ def write_bag(
                     EPOCH + i * 100 * MS,
                     (types.serialize_ros1 if ros1 else types.serialize_cdr)(message, kind),
                 )
+    return path
+
+
+def write_mcap(path, topics, encoding="cdr", definition=b"", **layout):
+    """`topics` maps a name and a type to record times and bytes. Each topic is written whole before the next."""
+    with path.open("wb") as file:
+        writer = McapWriter(file, **layout)
+        writer.start()
+        for (name, kind), records in topics.items():
+            schema = writer.register_schema(
+                kind, {"cdr": "ros2msg", "ros1": "ros1msg"}.get(encoding, encoding), definition
+            )
+            channel = writer.register_channel(name, encoding, schema)
+            for time, data in records:
+                writer.add_message(channel, time, bytes(data), time)
+        writer.finish()
     return path
 
 

@@ -48,12 +48,13 @@ def packets(codec, b_frames=0, count=24, more=""):
     return [(packet.pts, bytes(packet)) for packet in [*encoded, *encoder.encode(None)]]
 
 
-def write_encoded(path, count=24, rate=25, b_frames=0, size=SIZE, pixel_aspect=1, format=None):
+def write_encoded(path, count=24, rate=25, b_frames=0, size=SIZE, pixel_aspect=1):
     """H.264 in the container that the suffix names."""
-    with av.open(str(path), "w", format=format) as container:
+    with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=rate, options=encoder_options("h264", b_frames))
-        (stream.height, stream.width), stream.pix_fmt, stream.thread_count = size, "yuv420p", 1
-        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
+        encoder = stream.codec_context
+        (encoder.height, encoder.width), encoder.pix_fmt, encoder.thread_count = size, "yuv420p", 1
+        encoder.sample_aspect_ratio = Fraction(pixel_aspect)
         for index in range(count):
             frame = av.VideoFrame.from_ndarray(numbered(index, size), format="rgb24")
             frame.pts = index

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores
 
+from f2mf_ros.io.message_types import known_types
 from f2mf_ros.io.messages import Filler
 
-TYPES = get_typestore(Stores.ROS2_HUMBLE)
+TYPES = known_types(Stores.ROS2_HUMBLE)
 K = np.array([[100.0, 0, 80], [0, 100, 45], [0, 0, 1]])
 OPTICAL = (-0.5, 0.5, -0.5, 0.5)  # the rotation of an optical frame that looks ahead
 
