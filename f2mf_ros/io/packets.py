@@ -17,6 +17,7 @@ from f2mf_ros.io.h264 import LossDetector, nal_units
 CODECS = {"h264": r"264|avc", "hevc": r"265|hevc", "av1": r"av1", "vp9": r"vp9", "vp8": r"vp8|libvpx$"}
 DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * (MAX_SIDE + 64))}  # with room for FFmpeg's padding
 Decoded = tuple[av.VideoFrame, int, str]  # with its stamp and frame id
+NO_STAMP = -(2**63)  # stands for the stamp of a packet that has none
 MOST_PENDING = 64  # A decoder holds back at most 16 pictures for reordering, and as many for its threads.
 
 
@@ -70,12 +71,12 @@ class StampedDecoder:
         self._codec = codec
         self._pending: dict[int, tuple[int, str]] = {}  # by the packet's number
         self._count = 0
-        self._last_stamp: int | None = None
+        self._last_stamp = NO_STAMP
         self._stamps_only_rise = True
 
     def decode(self, packet: av.Packet, stamp_ns: int, frame_id: str) -> list[Decoded]:
         """Raises `av.FFmpegError` for a damaged packet, after which it can go on."""
-        if self._last_stamp is not None and 0 < self._last_stamp - stamp_ns < NS_PER_S:  # Further back is a loop.
+        if stamp_ns == NO_STAMP or 0 < self._last_stamp - stamp_ns < NS_PER_S:  # Further back is a loop.
             self._stamps_only_rise = False
         self._last_stamp = stamp_ns
         self._count += 1

@@ -16,12 +16,11 @@ from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import NS_PER_S, ReadOptions
 from f2mf_ros.io.decode import check_size
 from f2mf_ros.io.images import Picture
-from f2mf_ros.io.packets import DECODER_OPTIONS, Decoded, StampedDecoder, to_rgb
+from f2mf_ros.io.packets import DECODER_OPTIONS, NO_STAMP, Decoded, StampedDecoder, to_rgb
 
 log = logging.getLogger(__name__)
 
 CUT_OFF_S = 0.25  # A file that ends this much before its stated length is cut off. Less is a container's rounding.
-NO_STAMP = -(2**63)  # stands for the stamp of a packet that has none
 NO_TIMESTAMPS = 0x80  # FFmpeg's flag for a bare stream, such as .h264, whose frame rate it can only guess
 
 
