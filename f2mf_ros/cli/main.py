@@ -8,6 +8,7 @@ from typer import Typer
 from f2mf_ros.cli import adapt, bench, doctor, evaluate, explain, export, flow, forecast, train
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.system.memory import keep_freed_memory
+from f2mf_ros.system.signals import unwinding_on_signals
 
 app = Typer(
     help="Future semantic maps and flow from a vehicle's camera.",
@@ -37,7 +38,8 @@ def main() -> None:
     logging.getLogger("timm").setLevel(logging.ERROR)  # It warns about the classifier, which we leave out on purpose.
     logging.getLogger("huggingface_hub").propagate = False  # It has a handler of its own.
     try:
-        app(prog_name="f2mf")
+        with unwinding_on_signals():
+            app(prog_name="f2mf")
     except (F2MFError, OSError) as error:
         sys.exit(f"f2mf: {error}")
     except ModuleNotFoundError as error:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.decode import check_size
+from f2mf_ros.io.outputs import why_not_ours
 from f2mf_ros.system.resources import SHARE
 
 Source = Annotated[str, Argument(help="A bag, a video, a folder of pictures, or `street` for the built-in drive.")]
@@ -39,7 +40,6 @@ Mask = Annotated[Path | None, Option(help="A picture that is black where the cam
 
 
 TEACHER = SHARE / "weights" / "teacher.safetensors"
-OUR_FOLDERS = ("metadata.yaml", "frames.csv", "export.json")  # a file that marks each kind
 
 
 def parse_size(text: str) -> tuple[int, int]:
@@ -58,9 +58,7 @@ def check_output(out: Path, inputs: Iterable[str | Path | None], overwrite: bool
             raise F2MFError(f"the output {out} overlaps the input {path}: choose another place")
     if out.is_dir() and not any(out.iterdir()):
         return
+    if out.exists() and (cause := why_not_ours(out)):
+        raise F2MFError(f"{out} exists and is not overwritten, as {cause}: choose another name")
     if out.exists() and not overwrite:
         raise F2MFError(f"{out} exists: choose another name, or give --overwrite")
-    if out.is_dir() and not any((out / marker).exists() for marker in OUR_FOLDERS):
-        raise F2MFError(
-            f"{out} is a folder that holds neither a bag nor another output of f2mf, so it is not overwritten"
-        )

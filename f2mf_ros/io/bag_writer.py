@@ -7,6 +7,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from f2mf_ros.io.messages import Filler
+from f2mf_ros.io.outputs import BAG_MARK
 from f2mf_ros.system.resources import SHARE
 
 
@@ -20,6 +21,7 @@ class BagWriter:
         self.filler = Filler(lambda kind, **fields: self._types.types[kind](**fields))
         self._writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
         self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+        self._writer.set_custom_data(*BAG_MARK)
         self._writer.open()
         self._connections: dict[str, Any] = {}
 

@@ -1,4 +1,5 @@
 import json
+import signal
 import tracemalloc
 
 import cv2
@@ -7,6 +8,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from f2mf_ros.frame import Frame
+from f2mf_ros.io.bag_writer import BagWriter
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.runtime import Pipeline
@@ -86,6 +88,27 @@ def test_nothing_is_overwritten_unasked(forecast, bag, tmp_path):
     assert video.read_text() == (folder / "thesis.txt").read_text() == "precious"
     assert forecast(bag, video, "--overwrite") is None
     assert len(list(open_source(video))) == 6
+
+
+@pytest.mark.parametrize("format", ["bag", "png"])
+def test_only_what_we_wrote_is_overwritten(forecast, bag, tmp_path, format):
+    recorded = write_bag(tmp_path / "recorded", FRAMES, topics=("/f2mf/present/image",), storage="MCAP")
+    for out in (recorded, recorded / "metadata.yaml", write_bag(tmp_path / "old.bag", FRAMES)):
+        assert forecast(bag, out, "--overwrite", "--format", format) is not None
+    assert len(list(open_source(recorded))) == len(list(open_source(tmp_path / "old.bag"))) == 6
+    for _ in range(2):
+        assert forecast(bag, tmp_path / "out", "--overwrite", "--format", format) is None
+    (tmp_path / "out" / "notes.txt").touch()
+    assert "notes.txt" in forecast(bag, tmp_path / "out", "--overwrite", "--format", format)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_while_writing_leaves_nothing(forecast, bag, tmp_path, monkeypatch, number):
+    monkeypatch.setattr(BagWriter, "write", lambda *_: signal.raise_signal(number))
+    before = signal.signal(number, signal.SIG_DFL)  # The tests may run under nohup.
+    assert forecast(bag, tmp_path / "out") == 128 + number
+    assert signal.signal(number, before) == signal.SIG_DFL
+    assert list(tmp_path.iterdir()) == [bag]
 
 
 @pytest.mark.parametrize(
