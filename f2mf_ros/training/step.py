@@ -48,8 +48,8 @@ class _Loss(nn.Module):
 class _Replayed:
     """Records `step` as a CUDA graph, once for each shape of batch, and then replays it in one launch."""
 
-    def __init__(self, step: Callable[[Batch], Tensor], model: nn.Module) -> None:
-        self._step, self._model, self._stream = step, model, torch.cuda.Stream()
+    def __init__(self, step: Callable[[Batch], Tensor], task: Task) -> None:
+        self._step, self._task, self._stream = step, task, torch.cuda.Stream()
         self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Batch, Tensor]] = {}
         self._rehearsals: Counter[Hashable] = Counter()
         self._waits_at = ""  # the line at which the last rehearsal waited for the GPU
@@ -70,7 +70,7 @@ class _Replayed:
         return loss
 
     def __call__(self, batch: Batch) -> Tensor:
-        key = (self._model.training, *((name, tensor.shape) for name, tensor in batch.items()))
+        key = (self._task.phase, self._task.model.training, *((name, tensor.shape) for name, tensor in batch.items()))
         if key not in self._graphs:
             self._rehearsals[key] += 1
             if self._rehearsals[key] <= STEPS_BEFORE_CAPTURE:
@@ -115,7 +115,7 @@ class Step:
         self._loss: nn.Module = _Loss(task)
         if processes.size() > 1:
             self._loss = DistributedDataParallel(self._loss, broadcast_buffers=False, find_unused_parameters=True)
-        self._run: Callable[[Batch], Tensor] = _Replayed(self._descend, task.model) if captured else self._descend
+        self._run: Callable[[Batch], Tensor] = _Replayed(self._descend, task) if captured else self._descend
 
     def _descend(self, batch: Batch) -> Tensor:
         self._optimizer.zero_grad()

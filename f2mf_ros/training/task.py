@@ -30,6 +30,7 @@ class Task(ABC):
     # A step can be replayed as a CUDA graph: batches come in few shapes, and `loss` does the same work at each step.
     # It reads no value back from the GPU, and no Python value that changes, such as `done`.
     capturable = False
+    phase = ""  # `set_training` changes it when `loss` starts to do other work, which gets a graph of its own
 
     def to(self, device: torch.device) -> None:
         """Called once before training. A task that keeps data on the device moves it there too."""

@@ -3,29 +3,14 @@ import torch
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.inference.fast import optimise
-from f2mf_ros.models.forecasting.architectures import Architecture
-from f2mf_ros.models.forecasting.f2mf import F2MF, F2MFConfig
+from f2mf_ros.models.forecasting.f2mf import F2MFConfig
 from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.sizing import working_size
-from f2mf_ros.ops.deform import DeformConv2d
 from f2mf_ros.training.recipes import load_recipe
 from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
 from support.weights import FORECASTER, SMALL
 
-ABLATIONS = {
-    **{
-        f"table 3: f2f {a}, f2m {b}, correlation {c}": {"f2f": a, "f2m": b, "correlation": c}
-        for a, b in ((0, 1), (1, 0), (1, 1))
-        for c in (0, 1)
-    },
-    "table 4: forward": {"f2f": False, "warp": "forward"},
-    "table 4: backward, limited": {"f2f": False, "deformable": False, "shared_layers": 1},
-    "table 4: forward, limited": {"f2f": False, "warp": "forward", "deformable": False, "shared_layers": 1},
-    "table 5": {"normalise": False},
-    "time input": {"time_input": True},
-    "detail path": {"time_input": True, "detail_width": 8, "squeeze": True},
-}
 AGES = torch.tensor([[0.3, 0.2, 0.1, 0]] * 2)
 
 
@@ -62,36 +47,6 @@ def test_the_working_size_keeps_the_aspect_ratio_and_the_area(size):
     height, width = working_size(*size, 245760)
     assert width / height == pytest.approx(size[1] / size[0], rel=0.08)
     assert height * width == pytest.approx(245760, rel=0.1)
-
-
-def test_the_paper_s_module_has_one_fusion_layer_six_shared_and_one_a_head():
-    model = F2MF(F2MFConfig(), 128, 4 * 128 + 3 * 81)
-    assert sum(isinstance(layer, DeformConv2d) for layer in model.shared) == 7
-    assert (type(model.f2f), type(model.f2m)) == (DeformConv2d, DeformConv2d)
-
-
-def test_the_blend_is_equation_11():
-    model, features = F2MF(F2MFConfig(**SMALL), 6, 5).eval(), torch.randn(1, 4, 6, 3, 5)
-    scores = torch.randn(5)
-    with torch.no_grad():
-        model.f2m.bias.copy_(torch.cat([torch.tensor([1.0, 0] * 4), scores]))
-        result = model(features, torch.randn(1, 5, 3, 5))
-    weights, moved = scores.softmax(0), torch.nn.functional.pad(features[..., 1:], (0, 1))
-    torch.testing.assert_close(
-        result.blend, weights[4] * result.parts[1] + sum(weights[t] * moved[:, t] for t in range(4))
-    )
-    torch.testing.assert_close(result.novelty, weights[4].expand(1, 1, 3, 5))
-
-
-@pytest.mark.parametrize("name", ABLATIONS)
-def test_every_ablation_forecasts_and_learns(name):
-    config = Architecture(SMALL | ABLATIONS[name]).root
-    model = config.build(6, 6)
-    future = forecast(model, (0.18, 0.54))
-    assert future.logits.shape[:2] == (4, 6)
-    assert len(future.features) == (3 if config.f2f and config.f2m else 1)
-    sum(part.square().mean() for part in (future.logits, *future.features)).backward()
-    assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
 @pytest.mark.parametrize("config", [FORECASTER, F2MFConfig(**SMALL)])

@@ -106,6 +106,12 @@ def test_deformable_convolution_matches_torchvision(scale):
     assert_same(deform.deform_conv2d(*inputs), torchvision.ops.deform_conv2d(*inputs, padding=1), *inputs)
 
 
+def test_the_order_that_cuda_uses_gives_the_same_convolution():
+    source, offsets, weight = random(2, 5, 6, 7), random(2, 18, 6, 7, scale=2), random(4, 5, 3, 3)
+    wanted = torchvision.ops.deform_conv2d(source, offsets, weight, padding=1)
+    assert_same(deform.multiply_then_read(source, offsets, weight), wanted, source, offsets, weight)
+
+
 def test_the_read_that_cuda_uses_equals_the_cpus():
     inputs = random(2, 5, 6, 7), random(2, 9, 4, scale=5), random(2, 9, 4, scale=5)
     assert_same(sampling.gather(*inputs), sampling.sample(*inputs).permute(0, 2, 3, 1), *inputs)

@@ -12,3 +12,4 @@ TEACHER = SHORT + overrides(
 SEGMENTER = SHORT + overrides("pretrained=false", "crop=64", "model.pixels=6144")
 FORECASTER = SHORT + overrides("streets=0", "validation_samples=2")
 FLOW = SHORT + overrides("crop=[64, 64]", "validation_samples=1")
+PAPER = SHORT + overrides("model.width=8", "model.correlation_width=8", "model.shared_layers=1", "still_clips=2")

@@ -7,7 +7,7 @@ from f2mf_ros.runtime import Pipeline
 from f2mf_ros.training.labels import hold_out
 from support.command import f2mf
 from support.drives import street_frames, write_bag, write_camvid, write_cityscapes, write_video
-from support.recipes import FORECASTER, SEGMENTER, TEACHER, overrides
+from support.recipes import FORECASTER, PAPER, SEGMENTER, TEACHER, overrides
 
 SMALL = overrides("model.backbone=test_resnet", "frozen=[]", "street=0")
 
@@ -43,7 +43,7 @@ def test_the_paper_s_recipes_on_a_miniature_cityscapes(tmp_path, recipe, capsys)
     root, out = write_cityscapes(tmp_path / "cityscapes", sequences=True), tmp_path / "out"
     assert train("segmenter", root, out, "--recipe", recipe, *SEGMENTER) is None
     sequences = root / "leftImg8bit_sequence" / "train"
-    assert train("forecaster", sequences, out, "--recipe", "paper", *FORECASTER, "--set", "mirror=false") is None
+    assert f2mf("train", "paper", sequences, "--out", out, "--recipe", "cityscapes", *PAPER, "--set", "views=1") is None
     assert load(out, "forecaster").card.classes == CITYSCAPES
     assert f2mf("evaluate", root / "leftImg8bit" / "train", "--weights", out) is None
     report = capsys.readouterr().out

@@ -62,6 +62,7 @@ class FeatureForecast(NamedTuple):
     flow: Tensor  # from each future cell to where it is now
     novelty: Tensor  # the F2F weight
     shared: Tensor  # what both heads read
+    flows: Tensor | None = None  # F2M's, one for each past frame
 
 
 class Correlation(nn.Module):
@@ -82,7 +83,7 @@ class Correlation(nn.Module):
 class F2MF(nn.Module):
     """One fusion layer, the shared layers and the two heads. Every layer is BN-ReLU-dconv."""
 
-    def __init__(self, config: F2MFConfig, channels: int, clue_channels: int) -> None:
+    def __init__(self, config: F2MFConfig, channels: int, in_channels: int) -> None:
         super().__init__()
         self.forward_warp = config.warp == "forward"
         frames, width = len(config.history), config.width
@@ -91,10 +92,10 @@ class F2MF(nn.Module):
             return DeformConv2d(before, after) if config.deformable else nn.Conv2d(before, after, 3, padding=1)
 
         # Each BN-ReLU stands behind the convolution before it, where it can be folded. The heads share theirs.
-        layers: list[nn.Module] = [nn.BatchNorm2d(clue_channels), nn.ReLU()]
+        layers: list[nn.Module] = [nn.BatchNorm2d(in_channels), nn.ReLU()]
         if config.squeeze:
-            layers += [nn.Conv2d(clue_channels, width, 1), nn.BatchNorm2d(width), nn.ReLU()]
-        for before in [width if config.squeeze else clue_channels] + [width] * config.shared_layers:
+            layers += [nn.Conv2d(in_channels, width, 1), nn.BatchNorm2d(width), nn.ReLU()]
+        for before in [width if config.squeeze else in_channels] + [width] * config.shared_layers:
             layers += [conv(before, width), nn.BatchNorm2d(width), nn.ReLU()]
         self.shared = nn.Sequential(*layers)
         self.f2f = conv(width, channels) if config.f2f else None
@@ -103,10 +104,10 @@ class F2MF(nn.Module):
         if self.f2m:
             nn.init.zeros_(self.f2m.weight)
 
-    def forward(self, features: Tensor, clues: Tensor, drift: Tensor | None = None) -> FeatureForecast:
+    def forward(self, features: Tensor, inputs: Tensor, drift: Tensor | None = None) -> FeatureForecast:
         """`features` is BxTxCxHxW. `drift`, BxTx2xHxW, is a first guess at each frame's forward flow."""
         batch, frames = features.shape[:2]
-        shared = self.shared(clues)
+        shared = self.shared(inputs)
         if self.f2m is None:
             assert self.f2f
             ones = torch.ones_like(shared[:, :1])
@@ -121,11 +122,11 @@ class F2MF(nn.Module):
         by_motion = (scores[:, :frames].softmax(1) * warped).sum(1)
         flow = -warp_forward(flows[:, -1], flows[:, -1]) if self.forward_warp else flows[:, -1]
         if self.f2f is None:
-            return FeatureForecast(by_motion, [], flow, torch.zeros_like(flow[:, :1]), shared)
+            return FeatureForecast(by_motion, [], flow, torch.zeros_like(flow[:, :1]), shared, flows)
 
         imagined, novelty = self.f2f(shared), scores.softmax(1)[:, -1]
         blend = novelty * imagined + (1 - novelty) * by_motion
-        return FeatureForecast(blend, [by_motion, imagined], flow, novelty, shared)
+        return FeatureForecast(blend, [by_motion, imagined], flow, novelty, shared, flows)
 
 
 class FeatureForecaster(Forecaster):
@@ -153,11 +154,18 @@ class FeatureForecaster(Forecaster):
         """Section 4.6. With `normalise` off, the statistics stay at zero and one."""
         return (features - self.mean) / self.std
 
+    def _with_correlation(self, features: Tensor) -> Tensor:
+        stacked = features.flatten(1, 2)
+        return torch.cat([stacked, self.correlation(features)], 1) if self.correlation else stacked
+
+    def at_fixed_horizons(self, features: Tensor, slots: Sequence[int]) -> FeatureForecast:
+        """From normalised BxTxCxHxW features, for a model with one network for each horizon."""
+        inputs = self._with_correlation(features).contiguous(memory_format=torch.channels_last)
+        return _interleave([self.networks[slot](features, inputs) for slot in slots])
+
     def fusion_input(self, features: Tensor, ages: Tensor, horizons: Tensor) -> Tensor:
         """From normalised BxTxCxHxW features. With `time_input` it has an entry for each horizon."""
-        inputs = features.flatten(1, 2)
-        if self.correlation:
-            inputs = torch.cat([inputs, self.correlation(features)], 1)
+        inputs = self._with_correlation(features)
         if not self.config.time_input:
             return inputs
         count = horizons.shape[1]
@@ -174,11 +182,11 @@ class FeatureForecaster(Forecaster):
         steps: Tensor | None = None,
     ) -> Future:
         features = self.normalise(history.features)
-        inputs = self.fusion_input(features, ages, horizons)
         if self.config.time_input:
+            inputs = self.fusion_input(features, ages, horizons)
             forecast = self.networks[0](per_horizon(features, horizons.shape[1]), inputs)
         else:
-            forecast = _interleave([self.networks[slot](features, inputs) for slot in slots])
+            forecast = self.at_fixed_horizons(features, slots)
         logits = decode(forecast.blend * self.std + self.mean)
         confidence = logits.float().softmax(1).amax(1, keepdim=True)
         return Future(logits, forecast.flow, forecast.novelty, confidence, [forecast.blend, *forecast.parts])
@@ -188,7 +196,12 @@ def _interleave(forecasts: Sequence[FeatureForecast]) -> FeatureForecast:
     def join(tensors: Sequence[Tensor]) -> Tensor:
         return torch.stack(list(tensors), 1).flatten(0, 1)
 
-    blend, parts, flow, novelty, shared = zip(*forecasts, strict=True)
+    blend, parts, flow, novelty, shared, flows = zip(*forecasts, strict=True)
     return FeatureForecast(
-        join(blend), [join(part) for part in zip(*parts, strict=True)], join(flow), join(novelty), join(shared)
+        join(blend),
+        [join(part) for part in zip(*parts, strict=True)],
+        join(flow),
+        join(novelty),
+        join(shared),
+        None if flows[0] is None else join(flows),
     )

@@ -1,5 +1,5 @@
 # The paper's F2MF, for any segmenter: 160 epochs of Cityscapes' 2,975 clips. It has not been run on Cityscapes.
-# Each ablation of Tables 3 to 5 is one of these settings; docs/models.md lists them.
+# Each ablation of Tables 3 to 5 is one of these settings; benchmarks/ablations.py lists them.
 model:
   history: [0.54, 0.36, 0.18, 0.0]
   horizons: [0.18, 0.54]
@@ -18,3 +18,4 @@ learning_rate: 5.0e-4
 final_learning_rate: 1.0e-7
 weight_decay: 0
 validate_every: 1000
+memory: 30

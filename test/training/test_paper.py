@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from f2mf_ros.models.checkpoint import load_checkpoint
+from f2mf_ros.models.forecasting.f2mf import F2MFConfig
+from f2mf_ros.ops.sampling import resize_flow, upsample
+from f2mf_ros.ops.warp import warp_backward
+from f2mf_ros.runtime import Pipeline
+from f2mf_ros.training.data.moments import chain_flows, find_moments
+from f2mf_ros.training.data.moving_stills import drive_into
+from support.command import f2mf
+from support.drives import street_frames, write_picture, write_video
+from support.recipes import PAPER, overrides
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    for index, frame in enumerate(street_frames(40)[::15]):
+        write_picture(folder / "stills" / f"{index}.png", frame.rgb)
+    return write_video(folder / "drive.mp4", street_frames(40)), folder / "stills"
+
+
+def train(drive, weights, out, *options):
+    return f2mf("train", "paper", drive, "--weights", weights, "--out", out, "--device", "cpu", *PAPER, *options)
+
+
+def test_a_resumed_run_on_drives_and_stills_equals_an_unbroken_one_and_forecasts(sources, tiny_weights, tmp_path):
+    drive, stills = sources
+    options = ["--stills", stills, *overrides("steps=4", "batch=4", "views=3", "still_interval=1", "still_rounds=2")]
+    assert train(drive, tiny_weights, tmp_path / "whole", *options) is None
+    assert train(drive, tiny_weights, tmp_path / "broken", *options, "--minutes", 0) is None
+    assert train(drive, tiny_weights, tmp_path / "broken", *options) is None
+    whole, broken = (
+        load_checkpoint(tmp_path / name / "forecaster.safetensors", "forecaster") for name in ("whole", "broken")
+    )
+    assert whole.fingerprint == broken.fingerprint
+    assert "3 stills" in whole.card.training["data"][1]
+    assert whole.tensors["networks.0.f2f.offsets.weight"].any()  # The rigid phase has ended.
+    pipeline = Pipeline(weights=tmp_path / "whole", device="cpu", backend="torch")
+    assert [pipeline.step(frame.rgb, frame.stamp_ns) for frame in street_frames(8)][-1].forecasts
+
+
+def test_bad_sources_are_explained(sources, tiny_weights, tmp_path):
+    short = write_video(tmp_path / "short.mp4", street_frames(8))
+    assert "1.08 s of frames" in train(short, tiny_weights, tmp_path / "out")
+    assert "both" in train(sources[0], tiny_weights, tmp_path / "out", "--val", sources[0])
+    assert "not a folder of pictures" in train(sources[0], tiny_weights, tmp_path / "out", "--stills", short)
+
+
+@given(st.floats(6, 60), st.floats(0.7, 1.5))
+def test_a_moment_has_its_frames_in_order_and_near_the_horizons(rate, speed):
+    times = np.arange(40) / rate
+    for moment in find_moments(times, F2MFConfig(), np.full(40, speed)):
+        assert (np.diff(moment) > 0).all()
+        assert (times[moment[4:]] - times[moment[3]]) / speed == pytest.approx([0.18, 0.54], rel=0.301)
+
+
+def test_the_known_flow_of_a_moving_still_carries_each_past_frame_to_the_future():
+    torch.manual_seed(0)
+    pictures, road_users = upsample(torch.rand(8, 3, 8, 12), (128, 192)), torch.rand(8, 1, 4, 6) > 0.9
+    clips = drive_into(pictures, road_users, (128, 192), 7, 0.18, torch.Generator().manual_seed(0))
+    moments = torch.tensor([0, 1, 2, 3, 6]) + 7 * torch.arange(8)[:, None]
+    flows = chain_flows(clips.flows.flatten(0, 1), moments, 4, 6).float()
+    for past in range(4):
+        moved = warp_backward(clips.frames[:, past], resize_flow(flows[:, 0, past], (128, 192)), "border")
+        errors = [
+            (guess - clips.frames[:, 6])[..., 16:-16, 16:-16].abs().mean() for guess in (moved, clips.frames[:, past])
+        ]
+        assert errors[0] < 0.35 * errors[1]
