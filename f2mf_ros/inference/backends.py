@@ -1,48 +1,55 @@
 """The choice of what runs each graph."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import onnxruntime
 import torch
 from torch import Tensor
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.inference.fast import Graphed, Stage, optimise
+from f2mf_ros.inference.cuda import Graphed
+from f2mf_ros.inference.engines import EngineStage, Runtime
+from f2mf_ros.inference.fast import Stage, optimise
 from f2mf_ros.inference.graphs import Graph, SegmenterGraph
-from f2mf_ros.inference.onnx_backend import CUDA, TENSORRT, OnnxStage
+from f2mf_ros.inference.onnx_backend import OnnxRuntime, has_gpu_build, has_tensorrt
+from f2mf_ros.inference.openvino_backend import OpenVino, has_openvino
+
+log = logging.getLogger(__name__)
 
 NAMES = ("auto", "torch", "onnx")
 PLAIN = "plain"  # fp32 torch as the models are written: what the others are checked against
 
 
-@dataclass
-class Backend:
-    """`auto` gives the segmenter, which is all convolutions, to ONNX Runtime, and the warps and gathers to torch."""
-
-    name: str
-    device: torch.device
-
-    def __post_init__(self) -> None:
-        if self.name not in (*NAMES, PLAIN):
-            raise F2MFError(f"unknown backend {self.name!r}: use {', '.join(NAMES)}")
-        providers = onnxruntime.get_available_providers()
-        if self.device.type == "cuda" and self.name == "onnx" and CUDA not in providers:
+def _runtime(name: str, device: torch.device) -> Runtime | None:
+    """The library beside torch, if there is to be one."""
+    if name == "onnx":
+        if device.type == "cuda" and not has_gpu_build():
             raise F2MFError("backend onnx needs onnxruntime-gpu on CUDA: install it in place of onnxruntime")
-        if self.device.type == "cuda" and self.name == "auto" and TENSORRT not in providers:
-            self.name = "torch"
+        return OnnxRuntime(device)
+    if name != "auto":
+        return None
+    if device.type == "cuda":  # Without TensorRT, ONNX Runtime has only fp32 there.
+        return OnnxRuntime(device) if has_tensorrt(device) else None
+    return OpenVino() if has_openvino() else OnnxRuntime(device)
+
+
+class Backend:
+    """`auto` gives the segmenter, which is all convolutions, to the fastest runtime, and the warps to torch."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        if name not in (*NAMES, PLAIN):
+            raise F2MFError(f"unknown backend {name!r}: use {', '.join(NAMES)}")
+        self.device, self._runtime = device, _runtime(name, device)
+        self.name = name if self._runtime or name == PLAIN else "torch"
+        self.problem = ""  # why one of its engines could not be used
 
     @property
     def description(self) -> str:
-        words = {"auto": "ONNX Runtime and torch", "torch": "torch", "onnx": "ONNX Runtime"}
-        return "plain path" if self.name == PLAIN else f"fast path on {words[self.name]}"
+        if self._runtime is None:
+            return "plain path" if self.name == PLAIN else "fast path on torch"
+        return f"fast path on {self._runtime.name}" + " and torch" * (self.name == "auto")
 
-    def stage(self, graph: Graph, fingerprint: str) -> Stage:
-        """The fingerprint is that of the graph's weights."""
-        if self.name == PLAIN:
-            return graph.to(self.device)
-        if self.name == "onnx" or (self.name == "auto" and isinstance(graph, SegmenterGraph)):
-            return OnnxStage(optimise(graph, half=False).cpu(), fingerprint, self.device)
+    def _on_torch(self, graph: Graph) -> Stage:
         graph = optimise(graph, half=self.device.type == "cuda").to(self.device)
 
         def in_half(*inputs: Tensor) -> Sequence[Tensor]:
@@ -50,3 +57,18 @@ class Backend:
                 return graph(*inputs)
 
         return Graphed(in_half) if self.device.type == "cuda" else graph
+
+    def stage(self, graph: Graph, fingerprint: str) -> Stage:
+        """The fingerprint is that of the graph's weights."""
+        if self.name == PLAIN:
+            return graph.to(self.device)
+        if self._runtime is None or (self.name == "auto" and not isinstance(graph, SegmenterGraph)):
+            return self._on_torch(graph)
+        folded = optimise(graph, half=False).cpu()
+
+        def fall_back(problem: str) -> Stage:
+            log.warning("the engine of the %s failed its check (%s), so torch runs it", folded.name, problem)
+            self.problem = problem
+            return self._on_torch(folded)
+
+        return EngineStage(folded, fingerprint, self._runtime, fall_back)

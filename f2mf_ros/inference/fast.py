@@ -1,7 +1,6 @@
-"""The means of the fast path: folded batch norm, half precision, pinned transfers and CUDA graphs."""
+"""The means of the fast path: folded batch norm, half precision and pinned transfers."""
 
 import copy
-import threading
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
@@ -47,41 +46,3 @@ def download(tensor: Tensor) -> np.ndarray:
         return tensor.contiguous().numpy()
     # The copy hands the pinned block back for reuse, however long the caller keeps the result.
     return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor).numpy().copy()
-
-
-class Graphed:
-    """Runs a stage as a CUDA graph, one for each shape of its inputs. The outputs belong to the caller."""
-
-    KEPT = 4
-    _capturing = threading.Lock()  # One thread's capture synchronises the device, which would spoil another's.
-
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
-        self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]] = {}
-
-    def _capture(self, inputs: Sequence[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]]:
-        static = [tensor.clone() for tensor in inputs]
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # cuDNN and cuBLAS set themselves up on the first runs
-            for _ in range(3):
-                self._stage(*static)
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            outputs = self._stage(*static)
-        return graph, static, outputs
-
-    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
-        shapes = tuple(tensor.shape for tensor in inputs)
-        with torch.cuda.device(inputs[0].device):
-            if (captured := self._graphs.pop(shapes, None)) is None:
-                with self._capturing:
-                    captured = self._capture(inputs)
-            graph, static, outputs = self._graphs[shapes] = captured  # the most recently used comes last
-            if len(self._graphs) > self.KEPT:
-                del self._graphs[next(iter(self._graphs))]
-            for slot, tensor in zip(static, inputs, strict=True):
-                slot.copy_(tensor)
-            graph.replay()
-            return tuple(tensor.clone() for tensor in outputs)

@@ -1,108 +1,109 @@
-"""Graphs as ONNX files, and running those in ONNX Runtime."""
+"""ONNX Runtime, on a CPU, on CUDA or with TensorRT."""
 
-import io
 import logging
-import threading
-import warnings
+import subprocess
+import sys
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from importlib.metadata import version
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor
 
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.inference import onnx_session
+from f2mf_ros.inference.cpu import free_cores
+from f2mf_ros.inference.engines import BUILDING, MODEL, Runtime, export  # noqa: F401
+from f2mf_ros.inference.fast import Stage
 from f2mf_ros.inference.graphs import Graph
-from f2mf_ros.system.cache import CACHE, digest
-from f2mf_ros.system.files import write_whole
+from f2mf_ros.inference.onnx_session import CPU, CUDA, TENSORRT, new_session
 
 log = logging.getLogger(__name__)
 
-OPSET = 17  # TensorRT is reported to read opset 20's bilinear GridSample as nearest
-TENSORRT, CUDA, CPU = "TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"
-SHAPES_KEPT = 8
-BUILDING = threading.Lock()  # torch exports one graph at a time
-
-Shapes = tuple[tuple[int, ...], ...]
+# TensorRT 8.6 ignores this operator's `reduction`, so the forward warp would overwrite where it should add.
+WRONG_IN_TENSORRT = b"ScatterElements"
 
 
-def export(graph: Graph, shapes: Shapes) -> bytes:
-    """A graph on the CPU, for fp32 inputs of these shapes."""
-    file = io.BytesIO()
-    with warnings.catch_warnings(), torch.inference_mode(False), torch.no_grad():
-        warnings.simplefilter("ignore")  # The tracer warns of each size that it fixes.
-        torch.onnx.export(
-            graph.eval(),
-            tuple(torch.ones(shape) for shape in shapes),
-            file,  # type: ignore[arg-type]
-            input_names=graph.inputs[: len(shapes)],
-            output_names=graph.outputs,
-            opset_version=OPSET,
-            dynamo=False,  # The newer exporter starts at opset 18.
-        )
-    return file.getvalue()
+def has_gpu_build() -> bool:
+    return any(distributions(name="onnxruntime-gpu"))
+
+
+def open_session(model: Path, device: torch.device) -> Any:
+    """A session for a user's file: on the GPU if ONNX Runtime can use it, and otherwise on the CPU."""
+    if device.type == "cuda":
+        try:
+            return new_session(model, CUDA, device.index, torch.get_num_threads())
+        except F2MFError as error:
+            log.warning("%s runs on the CPU. %s", model.name, error)
+    return new_session(model, CPU, None, torch.get_num_threads())
+
+
+def _build_with_tensorrt(model: Path, device: torch.device) -> None:
+    """In another process: ONNX Runtime up to 1.23 holds the GIL all the while, which would stop a node for minutes."""
+    command = [sys.executable, "-m", onnx_session.__name__, str(model), str(device.index)]
+    if (child := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
+        last_line = child.stderr.strip().rpartition("\n")[2]
+        raise F2MFError(f"TensorRT built no engine: {last_line or f'exit status {child.returncode}'}")
+
+
+class _Probe(Graph):
+    name, inputs, outputs = "probe", ("x",), ("y",)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return (x.relu(),)
 
 
 @cache
-def _version() -> str:
-    """Of all that decides a graph besides its weights. The code counts, since a checkout changes between releases."""
-    package = Path(__file__).parents[1]
-    code = [*package.glob("models/**/*.py"), *package.glob("ops/*.py"), package / "inference/graphs.py", Path(__file__)]
-    return digest(torch.__version__, version("timm"), onnxruntime.__version__, *map(Path.read_bytes, sorted(code)))
+def has_tensorrt(device: torch.device) -> bool:
+    """Whether a session really gets it. This process does not import ONNX Runtime to find out."""
+    if device.type != "cuda" or not has_gpu_build():
+        return False
+    with TemporaryDirectory(prefix="f2mf-") as scratch:
+        (model := Path(scratch, MODEL)).write_bytes(export(_Probe(), ((1, 1, 8, 8),)))
+        try:
+            _build_with_tensorrt(model, device)
+        except F2MFError as error:
+            log.info("%s", error)
+            return False
+    return True
 
 
-class OnnxStage:
-    """Runs a graph in ONNX Runtime, with one session for each shape of its inputs."""
+class OnnxRuntime(Runtime):
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self.name = "TensorRT" if has_tensorrt(device) else "ONNX Runtime"
 
-    def __init__(self, graph: Graph, fingerprint: str, device: torch.device) -> None:
-        self._graph, self._fingerprint, self._device = graph, fingerprint, device
-        self._session = lru_cache(SHAPES_KEPT)(self._open)
+    def _provider(self, model: Path) -> str:
+        if self._device.type == "cpu":
+            return CPU
+        return TENSORRT if has_tensorrt(self._device) and WRONG_IN_TENSORRT not in model.read_bytes() else CUDA
 
-    def _load(self, model: bytes, folder: Path) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-        # torch and OpenCV need the cores between runs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        gpu = {"device_id": self._device.index}
-        engines = {"trt_fp16_enable": True, "trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
-        offered = [(TENSORRT, gpu | engines), (CUDA, gpu)] if self._device.type == "cuda" else [(CPU, {})]
-        providers = [provider for provider in offered if provider[0] in onnxruntime.get_available_providers()]
-        return onnxruntime.InferenceSession(model, options, providers)
+    def build(self, folder: Path) -> None:
+        if self._provider(folder / MODEL) == TENSORRT:
+            _build_with_tensorrt(folder / MODEL, self._device)
 
-    def _open(self, shapes: Shapes) -> tuple[Any, Shapes]:
-        """The session, and the shapes of its outputs."""
-        graph = self._graph
-        folder = CACHE / "engines" / digest(self._fingerprint, graph.name, graph.variant, str(shapes), _version())
-        path = folder / f"{graph.name}.onnx"
-        with BUILDING:
-            try:
-                session = self._load(path.read_bytes(), folder)
-            except Exception:  # Missing or damaged. ONNX Runtime's errors have no other base class.
-                size = "x".join(map(str, shapes[-1][:-3:-1]))
-                log.info("building the %s for %s, once; with TensorRT this takes minutes", graph.name, size)
-                model = export(graph, shapes)
-                try:
-                    write_whole(path, model)
-                except OSError as error:
-                    log.warning("the %s is built again at each start, as it cannot be cached: %s", graph.name, error)
-                session = self._load(model, folder)
-            ones = {name: np.ones(shape, np.float32) for name, shape in zip(graph.inputs, shapes, strict=False)}
-            outputs = session.run(graph.outputs, {used.name: ones[used.name] for used in session.get_inputs()})
-        return session, tuple(output.shape for output in outputs)
+    def load(self, folder: Path, graph: Graph) -> Stage:
+        device = self._device
+        session = new_session(folder / MODEL, self._provider(folder / MODEL), device.index, torch.get_num_threads())
+        ones = {used.name: np.ones(used.shape, np.float32) for used in session.get_inputs()}
+        names, shapes = list(ones), [output.shape for output in session.run(graph.outputs, ones)]
 
-    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
-        session, shapes = self._session(tuple(tuple(tensor.shape) for tensor in inputs))
-        given = {name: tensor.float().contiguous() for name, tensor in zip(self._graph.inputs, inputs, strict=False)}
-        outputs = [torch.empty(shape, device=self._device) for shape in shapes]
-        binding, place = session.io_binding(), (self._device.type, self._device.index or 0, np.float32)
-        for name in (used.name for used in session.get_inputs()):
-            binding.bind_input(name, *place, given[name].shape, given[name].data_ptr())
-        for name, tensor in zip(self._graph.outputs, outputs, strict=True):
-            binding.bind_output(name, *place, tensor.shape, tensor.data_ptr())
-        if self._device.type == "cuda":  # ONNX Runtime has a stream of its own.
-            torch.cuda.current_stream(self._device).synchronize()
-        session.run_with_iobinding(binding)
-        return outputs
+        def run(*inputs: Tensor) -> Sequence[Tensor]:
+            given = {name: tensor.float().contiguous() for name, tensor in zip(graph.inputs, inputs, strict=False)}
+            outputs = [torch.empty(shape, device=device) for shape in shapes]
+            binding, place = session.io_binding(), (device.type, device.index or 0, np.float32)
+            for name in names:
+                binding.bind_input(name, *place, given[name].shape, given[name].data_ptr())
+            for name, tensor in zip(graph.outputs, outputs, strict=True):
+                binding.bind_output(name, *place, tensor.shape, tensor.data_ptr())
+            if device.type == "cuda":  # ONNX Runtime has a stream of its own.
+                torch.cuda.current_stream(device).synchronize()
+            free_cores()
+            session.run_with_iobinding(binding)
+            return outputs
+
+        return run

@@ -11,13 +11,13 @@ from torch import Tensor
 from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.inference.backends import PLAIN, Backend
+from f2mf_ros.inference.checks import checked, proven
 from f2mf_ros.inference.fast import download, upload
 from f2mf_ros.inference.graphs import FlowGraph
 from f2mf_ros.io.decode import check_picture
 from f2mf_ros.models.flow.flownet import MULTIPLE
 from f2mf_ros.models.flow.weights import load_flow_network
 from f2mf_ros.models.sizing import resize_picture, working_size
-from f2mf_ros.runtime.engine import checked, proven
 from f2mf_ros.system.device import choose_device, describe_device
 
 SMALLEST_SIDE = 64

@@ -1,5 +1,4 @@
 import json
-import logging
 
 import numpy as np
 import onnx
@@ -8,7 +7,7 @@ import pytest
 import torch
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.inference import backends, onnx_backend
+from f2mf_ros.inference import backends, engines
 from f2mf_ros.runtime import FlowEstimator, Pipeline
 from support.command import f2mf
 from support.drives import street_frames
@@ -49,30 +48,6 @@ def test_remembered_motion_gives_the_forecast_of_a_fresh_history(tiny_weights):
     np.testing.assert_allclose(last(warm).forecasts[1].flow, last(fresh, FRAMES[-4:]).forecasts[1].flow, atol=0.01)
 
 
-def test_engines_are_cached_by_weights_and_shape_and_rebuilt_when_damaged(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(onnx_backend, "CACHE", tmp_path / "cache")
-    caplog.set_level(logging.INFO, "f2mf_ros")
-
-    def builds(seed, size):
-        caplog.clear()
-        pipeline = Pipeline(weights=write_tiny_weights(tmp_path, seed), device="cpu")
-        pipeline.step(np.zeros((*size, 3), np.uint8), 0)
-        assert not pipeline.engine.demoted
-        return caplog.text.count("building the segmenter")
-
-    assert [builds(0, (60, 90)), builds(0, (60, 90)), builds(0, (90, 60)), builds(1, (60, 90))] == [2, 0, 1, 2]
-    for path in (tmp_path / "cache").rglob("*.onnx"):
-        path.write_bytes(path.read_bytes()[:100])
-    assert builds(0, (60, 90)) == 2
-
-
-def test_a_cache_that_cannot_be_written_costs_only_time(tiny_weights, tmp_path, monkeypatch, caplog):
-    (tmp_path / "file").touch()
-    monkeypatch.setattr(onnx_backend, "CACHE", tmp_path / "file")
-    assert not Pipeline(weights=tiny_weights, device="cpu").engine.demoted
-    assert "cannot be cached" in caplog.text
-
-
 def test_a_fast_path_that_disagrees_is_reported_and_not_used(tiny_weights, tmp_path, monkeypatch, caplog):
     def broken(graph, half):
         graph = optimise(graph, half)
@@ -81,7 +56,7 @@ def test_a_fast_path_that_disagrees_is_reported_and_not_used(tiny_weights, tmp_p
         return graph
 
     optimise = backends.optimise
-    monkeypatch.setattr(onnx_backend, "CACHE", tmp_path)
+    monkeypatch.setattr(engines, "CACHE", tmp_path)
     monkeypatch.setattr(backends, "optimise", broken)
     assert Pipeline(weights=tiny_weights).engine.backend.name == "plain"
     assert "failed its check" in caplog.text

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torchvision
 
-from f2mf_ros.inference.fast import Graphed
+from f2mf_ros.inference.cuda import Graphed
 from f2mf_ros.ops.deform import deform_conv2d
 from f2mf_ros.runtime import FlowEstimator, Pipeline
 from support.command import f2mf
