@@ -104,8 +104,8 @@ class FeatureEncoder:
         return _in_chunks(self._features, pictures)
 
     def decode(self, features: Tensor) -> Tensor:
-        """The classes' logits, by the decoder without skips."""
-        return self.segmenter.decoder(features.float())[:, : len(self.classes)]
+        """Logits, by the decoder without skips. One more than the classes is the ego vehicle's."""
+        return self.segmenter.decoder(features.float())
 
     def road_users(self, pictures: Tensor) -> Tensor:
         features = self(pictures)
