@@ -50,8 +50,10 @@ class Graphed:
             for _ in range(WARM_UP_RUNS):
                 self._stage(*static)
         torch.cuda.current_stream().wait_stream(stream)
-        graph, pool = torch.cuda.CUDAGraph(), next((other.graph.pool() for other in self._graphs.values()), None)
-        with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
+        if not self._graphs:  # A pool lasts only as long as one of its graphs.
+            self._pool = torch.cuda.graph_pool_handle()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool, stream=stream, capture_error_mode="thread_local"):
             return _Captured(graph, static, self._stage(*static))
 
     @torch.inference_mode()
