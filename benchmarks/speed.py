@@ -28,17 +28,13 @@ from f2mf_ros.inference.backends import PLAIN, Backend
 from f2mf_ros.inference.fast import Stage
 from f2mf_ros.inference.graphs import Graph
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.models.segmentation.swiftnet import Encoded
-from f2mf_ros.models.weights import load_weights
 from f2mf_ros.ops.correlation import correlate
 from f2mf_ros.ops.deform import deform_conv2d
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.ops.warp import warp_forward
 from f2mf_ros.runtime import FlowEstimator
-from f2mf_ros.runtime.engine import Networks
-from f2mf_ros.runtime.pipeline import HORIZONS
-from f2mf_ros.runtime.region import WHOLE, Mask
-from f2mf_ros.runtime.stages import Predictor, observe
+from f2mf_ros.runtime.engine import Engine
+from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
 from f2mf_ros.system.device import choose_device, describe_device
 from f2mf_ros.system.memory import keep_freed_memory
 
@@ -54,37 +50,41 @@ def show(rows: Iterable[Iterable[object]], *columns: str) -> None:
     print(f"\n{tabulate(rows, columns, 'github', floatfmt='.1f')}", flush=True)
 
 
-def ours(networks: Networks, horizons: tuple[float, ...] = HORIZONS, step_ns: int = STEP_NS) -> Contender:
+def ours(networks: Engine, horizons: tuple[float, ...] = HORIZONS, step_ns: int = STEP_NS) -> Contender:
     """`Pipeline.step` and its label maps, on networks that may have another working size."""
-    predictor = Predictor(networks, horizons)
+    pipeline = Pipeline(horizons, engine=networks)
 
     def step(rgb: np.ndarray, number: int) -> object:
-        seen = observe(networks, Frame(rgb, number * step_ns), WHOLE)
-        present = seen.present(Mask(), 0)
-        return [shown.labels for shown in (*predictor.step(seen, present), present)]
+        result = pipeline.step(rgb, number * step_ns)
+        return [shown.labels for shown in (*result.forecasts, result.present)]
 
     return step
 
 
-def plainly(networks: Networks, operators: Callable = nullcontext) -> Contender:
+def plainly(networks: Engine, operators: Callable = nullcontext) -> Contender:
     """Past features cached, and a dense argmax."""
-    history: deque[Encoded] = deque(maxlen=4)
+    ages = networks.history_ages
+    history: deque[dict] = deque(maxlen=len(ages))
 
     def step(rgb: np.ndarray, _: int) -> object:
-        history.append(networks.encode(rgb))
+        history.append(networks.segmenter(Frame(rgb, 0)))
+        frames = [(i * STEP_NS, history[min(i, len(history) - 1)]) for i in range(len(ages))]
         with operators():
-            future = networks.forecast(([history[0]] * 3 + list(history))[-4:], (0.3, 0.2, 0.1, 0), HORIZONS)[0]
-        return [upsample(maps.float(), rgb.shape[:2]).argmax(1).byte().cpu() for maps in (history[-1].logits, future)]
+            future = torch.stack([prediction.logits for prediction in networks.forecaster(frames, HORIZONS, {})])
+        return [
+            upsample(maps.float(), rgb.shape[:2]).argmax(1).byte().cpu() for maps in (history[-1]["logits"], future)
+        ]
 
     return step
 
 
-def warped(networks: Networks) -> Contender:
+def warped(networks: Engine) -> Contender:
     """A segmenter, and the flow warp that `f2mf evaluate` scores."""
     greys: deque[tuple[int, np.ndarray]] = deque(maxlen=3)
+    pipeline = Pipeline(engine=networks)
 
     def step(rgb: np.ndarray, number: int) -> object:
-        labels = observe(networks, Frame(rgb, 0), WHOLE).present(Mask(), 0).labels
+        labels = pipeline.present(pipeline.observe(Frame(rgb, number * STEP_NS))).labels
         greys.append((number * STEP_NS, small_grey(rgb)))
         if len(greys) < 3:
             return labels
@@ -112,9 +112,9 @@ def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tup
 
 
 def rivals(device: torch.device, pictures: list[np.ndarray], size: tuple[int, int]) -> None:
-    def on(weights: str, backend: str, kind: type[Backend] = Backend) -> Networks:
+    def on(weights: str, backend: str, kind: type[Backend] = Backend) -> Engine:
         """The paper's model works at the camera's size, and ours at its own."""
-        return Networks(load_weights(weights), kind(backend, device), size[0] * size[1] if weights == "rn18" else None)
+        return Engine(weights, backend=kind(backend, device), pixels=size[0] * size[1] if weights == "rn18" else None)
 
     contenders = {
         "default": ours(on("default", "auto")),
@@ -181,7 +181,7 @@ def floors(device: torch.device, pictures: list[np.ndarray], size: tuple[int, in
             run = super().stage(graph, fingerprint)
             return lambda *inputs: calls.update({graph.name: (graph, run, inputs)}) or run(*inputs)
 
-    race({"": ours(Networks(load_weights(), Watched("auto", device)))}, pictures[: WARM_UP + 1], size)
+    race({"": ours(Engine(backend=Watched("auto", device)))}, pictures[: WARM_UP + 1], size)
     kind = {"device": device, "dtype": torch.float16 if device.type == "cuda" else torch.float32}
     x, kernel = (
         torch.ones(shape, **kind).contiguous(memory_format=torch.channels_last)
@@ -202,7 +202,7 @@ def floors(device: torch.device, pictures: list[np.ndarray], size: tuple[int, in
 
 
 def sizes(device: torch.device, pictures: list[np.ndarray]) -> None:
-    networks, estimate = Networks(load_weights(), Backend("auto", device)), FlowEstimator(str(device))
+    networks, estimate = Engine(backend=Backend("auto", device)), FlowEstimator(str(device))
     results = []
     for size in SIZES:
         contenders = {

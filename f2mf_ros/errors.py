@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors and faults that users are meant to read."""
 
 
 class F2MFError(ValueError):
@@ -10,3 +10,17 @@ class F2MFError(ValueError):
 
 class ModelError(F2MFError):
     """A network gave no usable result for a frame."""
+
+
+class Fault(str):
+    """Why a frame is of no use, as one line. Unlike an error, it passes by itself when good frames come again."""
+
+    kind: str  # one word for the cause: blind, covered, frosted, noise, frozen, mixed or labels
+
+    def __new__(cls, kind: str, message: str) -> "Fault":
+        fault = super().__new__(cls, message)
+        fault.kind = kind
+        return fault
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.kind, str(self)

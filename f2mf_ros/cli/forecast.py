@@ -115,7 +115,7 @@ def forecast(
                     count, forecast_from = count + 1, forecast_from + bool(result.forecasts)
         print(f"wrote {targets[drive]}: {count} frames, {forecast_from} of them with forecasts", flush=True)
         if not forecast_from:
-            need = pipeline.engine.config.history[0]
+            need = pipeline.engine.history_ages[0]
             print(f"a forecast takes {need:g} s of frames with rising stamps, at most 0.5 s apart")
 
     if (failed := for_each(write, drives)[1]) and processes.leads():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -37,6 +37,33 @@ Crop = Annotated[
     tuple[float, float, float, float], Option(help="The part to look at: left, top, right, bottom, from 0 to 1.")
 ]
 Mask = Annotated[Path | None, Option(help="A picture that is black where the camera sees the car itself.")]
+Segmenter = Annotated[str, Option(help="Your own segmenter as an ONNX file, in place of ours.", show_default=False)]
+Labels = Annotated[
+    str,
+    Option(help="Your own segmenter's maps: a topic of the bag, or a folder of label pictures.", show_default=False),
+]
+ClassNames = Annotated[
+    list[str] | None, Option("--classes", help="The names of your segmenter's classes by id, with commas between them.")
+]
+RoadClasses = Annotated[
+    list[str] | None, Option(help="Those of your classes that are flat ground.", show_default="found by name")
+]
+MovingClasses = Annotated[
+    list[str] | None, Option(help="Those of your classes that move by themselves.", show_default="found by name")
+]
+InputSize = Annotated[str, Option(help="WIDTHxHEIGHT, for an ONNX model of no fixed size.", show_default=False)]
+InputMean = Annotated[tuple[float, float, float], Option(help="What is subtracted from an ONNX model's input.")]
+InputStd = Annotated[tuple[float, float, float], Option(help="What that input is then divided by.")]
+InputScale = Annotated[float, Option(help="The value of white in that input, before the mean is subtracted.")]
+Bgr = Annotated[bool, Option("--bgr", help="The ONNX model takes blue, green, red.")]
+CameraHeight = Annotated[
+    float, Option(min=0, help="Metres above the road, for a source with no mounting in TF.", show_default=False)
+]
+FieldOfView = Annotated[
+    float,
+    Option(min=0, max=179, help="Degrees across the picture, for a source with no CameraInfo.", show_default=False),
+]
+Odom = Annotated[str, Option(help="The odometry's topic, in a bag that has several.", show_default=False)]
 
 
 TEACHER = SHARE / "weights" / "teacher.safetensors"
@@ -48,6 +75,42 @@ def parse_size(text: str) -> tuple[int, int]:
         raise F2MFError(f"the size must look like 1280x720, not {text!r}")
     check_size(int(match[1]), int(match[2]))
     return int(match[2]), int(match[1])
+
+
+def class_names(given: Iterable[str] | None) -> list[str] | None:
+    """From an option that is repeated, or has commas, or has a launch argument's brackets."""
+    lists = (text.strip().removeprefix("[").removesuffix("]") for text in given or ())
+    return [name.strip().strip("'\"") for text in lists for name in text.split(",")] or None
+
+
+def segmenter_settings(
+    segmenter: str = "",
+    classes: Iterable[str] | None = None,
+    road_classes: Iterable[str] | None = None,
+    moving_classes: Iterable[str] | None = None,
+    input_size: str = "",
+    input_mean: tuple[float, float, float] = (0, 0, 0),
+    input_std: tuple[float, float, float] = (1, 1, 1),
+    input_scale: float = 1,
+    bgr: bool = False,
+    labels: str = "",
+) -> dict[str, Any]:
+    """The arguments of `Pipeline` that choose its segmenter. This imports torch."""
+    from f2mf_ros.runtime.engine import EXTERNAL
+    from f2mf_ros.runtime.segmenters import Preprocessing
+
+    if labels and segmenter not in ("", EXTERNAL):
+        raise F2MFError("give either --segmenter or --labels, not both")
+    if segmenter == EXTERNAL and not labels:
+        raise F2MFError("an external segmenter needs --labels: a topic of the bag, or a folder of label pictures")
+    size = parse_size(input_size)[::-1] if input_size else None
+    return {
+        "segmenter": EXTERNAL if labels else segmenter,
+        "classes": class_names(classes),
+        "road_classes": class_names(road_classes),
+        "moving_classes": class_names(moving_classes),
+        "preprocessing": Preprocessing(size, input_mean, input_std, input_scale, bgr),
+    }
 
 
 def check_output(out: Path, inputs: Iterable[str | Path | None], overwrite: bool) -> None:

@@ -18,8 +18,7 @@ from f2mf_ros.nodes.parameters import CameraParameters
 from f2mf_ros.nodes.worker import Devices
 from f2mf_ros.nodes.working import DISCOVERY_S
 from f2mf_ros.runtime.images import PRESENT_IMAGES
-from f2mf_ros.runtime.region import check_crop
-from f2mf_ros.runtime.stages import observe
+from f2mf_ros.runtime.pipeline import Pipeline
 
 CLOCK_TOLERANCE_S = 1.0
 LATE_S = 0.5
@@ -42,8 +41,13 @@ class CameraNode(InferenceNode[CameraParameters]):
         self._hand_over, self._listens, self._share = hand_over, listens, share
 
     def open(self) -> None:
-        self._crop = check_crop(self.settings.crop)
         self.open_engine()
+        self._pipeline = Pipeline(
+            self.engine.forecaster.trained_horizons,
+            crop=self.settings.crop,
+            mask=self.settings.mask,
+            engine=self.engine,
+        )
         self._present = ImageOutputs(self, "present", PRESENT_IMAGES, self.engine.classes.colors)
         self._features = Output(self, Features, "features")
         self._input = ImageInput(self, "image", self._on_image, lambda: self.active and self._listens)
@@ -54,9 +58,10 @@ class CameraNode(InferenceNode[CameraParameters]):
     def close(self) -> None:
         for part in (self._input, self._present, self._features, self._info):
             part.destroy()
-        del self.engine
+        del self.engine, self._pipeline
 
     def apply(self, settings: CameraParameters) -> None:
+        self._pipeline.confidence_threshold = settings.confidence_threshold
         self._info.publish_labels(settings.confidence_threshold)
 
     def _on_image(self, message: Any) -> None:
@@ -95,7 +100,8 @@ class CameraNode(InferenceNode[CameraParameters]):
         self.submit(job)
 
     def _process(self, frame: Frame, camera_stamp: int, watch: Stopwatch) -> None:
-        seen = observe(self.engine, frame, self._crop)
+        seen = self._pipeline.observe(frame)
+        present = self._pipeline.present(seen)
         watch.lap("encode")
         handover = Handover(seen, frame.rgb, watch)
         if self._hand_over:  # The forecasts go first: they have a lead to lose.
@@ -107,7 +113,7 @@ class CameraNode(InferenceNode[CameraParameters]):
             if not self.active:
                 return
             self._features.publish(pack, handover, camera_stamp)
-            self._present.publish(header, self.present(seen), frame.rgb)
+            self._present.publish(header, present, frame.rgb)
             self._info.publish(header, seen.size)
         self.health.processed(watch.total)
         if watch.total > LATE_S:

@@ -20,8 +20,8 @@ from f2mf_ros.nodes.parameters import ForecasterParameters
 from f2mf_ros.nodes.worker import Devices
 from f2mf_ros.runtime.history import Verdict
 from f2mf_ros.runtime.images import FORECAST_IMAGES
+from f2mf_ros.runtime.pipeline import Pipeline
 from f2mf_ros.runtime.results import Forecast
-from f2mf_ros.runtime.stages import Predictor, check_horizons
 
 FROZEN = "the camera's stamps are zero or frozen, so nothing can be forecast: set stamps:=arrival on the camera node"
 PICTURES_KEPT = 24  # for overlays, when split
@@ -37,7 +37,8 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
 
     def open(self) -> None:
         self.open_engine()
-        self._predictor = Predictor(self.engine, self.settings.horizons)
+        self._pipeline = Pipeline(self.settings.horizons, mask=self.settings.mask, engine=self.engine)
+        self._filling = True
         self.apply(self.settings)
         if self._split:
             overrides = QoSOverridingOptions.with_default_policies()
@@ -51,13 +52,14 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
         if self._split:
             self.destroy_subscription(self._subscription)
             self._camera.destroy()
-        del self.engine, self._predictor
+        del self.engine, self._pipeline
 
     def apply(self, settings: ForecasterParameters) -> None:
-        horizons = check_horizons(self.engine, settings.horizons)
+        horizons = self.engine.check_horizons(settings.horizons)
         with self.outputs_lock:
             self._advertise(horizons)
-            self._predictor.horizons = horizons
+            self._pipeline.horizons = horizons
+            self._pipeline.confidence_threshold = settings.confidence_threshold
 
     def _advertise(self, horizons: Sequence[float]) -> None:
         names = set(map(horizon_name, horizons))
@@ -102,13 +104,15 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
         return None
 
     def _process(self, handover: Handover) -> None:
-        seen, watch, predictor = handover.seen, handover.watch, self._predictor
-        forecasts = predictor.step(seen, self.present(seen))
+        seen, watch = handover.seen, handover.watch
+        result = self._pipeline.predict(seen)
+        forecasts = result.forecasts
+        self._filling = not forecasts if result.verdict.kept else self._filling
         watch.lap("forecast")
-        self.health.counts["frames_out_of_order"] += predictor.verdict is Verdict.LATE
-        if predictor.verdict.reset:
+        self.health.counts["frames_out_of_order"] += result.verdict is Verdict.LATE
+        if result.verdict.reset:
             self.health.counts["history_resets"] += 1
-            self.report(f"the history starts again: {predictor.verdict.value}")
+            self.report(f"the history starts again: {result.verdict.value}")
         header = FILL.header(seen.stamp_ns, seen.frame_id)
         with self.outputs_lock:
             ready = [
@@ -149,16 +153,16 @@ class ForecasterNode(InferenceNode[ForecasterParameters]):
                 if gone
                 else "the camera node sends no features",
             )
-        if self._predictor.history.frozen:
+        if self._pipeline.stamps_frozen:
             return State.FAILED, FROZEN
-        if not self.health.has_output or self._predictor.filling:
+        if not self.health.has_output or self._filling:
             return State.WARMING_UP, "the history is filling"
         if late := self.health.recent("late"):
             return State.LATE, late
         return State.FINE, ""
 
-    def _scores(self) -> dict[float, Any]:
-        return self._predictor.check.scores if self.active and self.health.has_output else {}
+    def _scores(self) -> dict[Any, Any]:
+        return self._pipeline.scores if self.active and self.health.has_output else {}
 
     def warnings(self) -> list[str]:
         return super().warnings() + [

@@ -10,9 +10,7 @@ from f2mf_ros.models.weights import find_weights
 from f2mf_ros.nodes.parameters import InferenceParameters
 from f2mf_ros.nodes.working import WorkingNode
 from f2mf_ros.runtime.engine import Engine
-from f2mf_ros.runtime.region import Mask
-from f2mf_ros.runtime.results import SemanticMap
-from f2mf_ros.runtime.stages import Observation
+from f2mf_ros.runtime.observation import Observation
 
 P = TypeVar("P", bound=InferenceParameters)
 
@@ -46,10 +44,6 @@ class Handover:
 class InferenceNode(WorkingNode[P]):
     def open_engine(self) -> None:
         weights, device, backend = self.settings.weights, self.settings.device, self.settings.backend
-        self._mask = Mask(self.settings.mask)
         files = find_weights(weights).glob("*.safetensors")
         self.engine = self.devices.shared(files, device, backend, lambda: Engine(weights, device, backend))
         self.hardware = self.engine.description
-
-    def present(self, seen: Observation) -> SemanticMap:
-        return seen.present(self._mask, self.settings.confidence_threshold)

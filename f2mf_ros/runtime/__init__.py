@@ -3,15 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from f2mf_ros.runtime.flow import FlowEstimator
-    from f2mf_ros.runtime.pipeline import Forecast, Pipeline, Result
+from f2mf_ros.frame import Camera
 
-__all__ = ["FlowEstimator", "Forecast", "Pipeline", "Result"]
+if TYPE_CHECKING:
+    from f2mf_ros.runtime.engine import Engine
+    from f2mf_ros.runtime.flow import FlowEstimator
+    from f2mf_ros.runtime.pipeline import Pipeline
+    from f2mf_ros.runtime.results import Forecast, Result
+    from f2mf_ros.runtime.segmenters import Preprocessing
+
+__all__ = ["Camera", "Engine", "FlowEstimator", "Forecast", "Pipeline", "Preprocessing", "Result"]
+
+_MODULES = {
+    "Engine": "engine",
+    "FlowEstimator": "flow",
+    "Forecast": "results",
+    "Pipeline": "pipeline",
+    "Preprocessing": "segmenters",
+    "Result": "results",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports torch only for those who use it: the player and the history do not."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{'flow' if name == 'FlowEstimator' else 'pipeline'}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

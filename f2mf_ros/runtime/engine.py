@@ -1,25 +1,33 @@
-"""The networks on a device. An engine keeps no frames, so several cameras can share one."""
+"""A segmenter and a forecaster on a device. An engine keeps no frames, so several cameras can share one."""
 
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from f2mf_ros.classes import Classes, named_classes
 from f2mf_ros.datasets.synthetic.street import Street
-from f2mf_ros.errors import ModelError
+from f2mf_ros.errors import F2MFError, ModelError
+from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.inference.backends import PLAIN, Backend
-from f2mf_ros.inference.fast import Stage, upload
-from f2mf_ros.inference.graphs import ForecasterGraph, MotionGraph, SegmenterGraph
+from f2mf_ros.io.messages import horizon_name
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
-from f2mf_ros.models.sizing import resize_picture, working_size
 from f2mf_ros.models.weights import Weights, load_weights
+from f2mf_ros.runtime.forecasters import open_forecaster, open_motion_forecaster
+from f2mf_ros.runtime.interfaces import Forecaster, Segmenter
+from f2mf_ros.runtime.segmenters import OnnxSegmenter, Preprocessing, SwiftNetSegmenter
+from f2mf_ros.system.cache import digest
 from f2mf_ros.system.device import choose_device, describe_device
 
 log = logging.getLogger(__name__)
 
+EXTERNAL = "external"  # the segmenter whose labels the caller hands in
+TEST_SIZE = (128, 192)  # of the frames on which a back end is checked
+CLOSE_FLOW = 0.1  # cells, between the fast path and the plain one
 AGREEMENT = 0.98  # the least share of cells on which the fast path must give the plain path's result
 
 
@@ -47,73 +55,112 @@ def proven(backend: Backend, agreement: Callable[[Backend], float]) -> Backend:
 
 
 class Encoder:
-    """From a picture's bytes to its features, logits and grey copy: fp16, each with a batch axis of one."""
+    """For training: from a picture to its features, logits and grey copy, which are checked at once."""
 
     def __init__(self, segmenter: SwiftNet, fingerprint: str, backend: Backend, pixels: int | None = None) -> None:
-        self.device, self.pixels = backend.device, pixels or segmenter.config.pixels
-        self._run = backend.stage(SegmenterGraph(segmenter), fingerprint)
+        self._segmenter = SwiftNetSegmenter(segmenter, fingerprint, backend, pixels)
+        self.device, self.pixels = backend.device, self._segmenter.pixels
 
-    @torch.inference_mode()
     def __call__(self, rgb: np.ndarray) -> Encoded:
-        image = resize_picture(upload(rgb, self.device), working_size(rgb.shape[0], rgb.shape[1], self.pixels))
-        return Encoded(*checked([tensor.half() for tensor in self._run(image)], "segmenter"))
+        return Encoded(*checked(self._segmenter.encode(rgb), "segmenter"))
 
 
-class Networks:
-    """A set of weights on one back end."""
+class _Networks(NamedTuple):
+    """Those that run on a back end of ours."""
 
-    def __init__(self, weights: Weights, backend: Backend, pixels: int | None = None) -> None:
-        self.weights, self.backend, self.device = weights, backend, backend.device
-        self.classes, self.fingerprint, self.config = weights.classes, weights.fingerprint, weights.forecaster.config
-        self.encode = Encoder(weights.segmenter, weights.fingerprint, backend, pixels)
-        self._motion = backend.stage(MotionGraph(), "")
-        self._forecasters: dict[tuple[int, ...], Stage] = {}
-
-    @torch.inference_mode()
-    def measure(self, frames: Sequence[Encoded]) -> list[Tensor]:
-        """The motion from each frame to the one before."""
-        return list(self._motion(torch.stack([frame.grey for frame in frames], 1))[0].unbind(1))
-
-    def forecast(
-        self, history: Sequence[Encoded], ages: Sequence[float], horizons: Sequence[float], steps: Sequence[Tensor] = ()
-    ) -> Sequence[Tensor]:
-        """Logits, confidence, flow and novelty, each with one entry a horizon. `steps` saves measuring the history."""
-        weights = self.weights
-        slots = weights.forecaster.networks_for(horizons)
-        if slots not in self._forecasters:
-            graph = ForecasterGraph(weights.forecaster, weights.segmenter.decoder, slots)
-            self._forecasters[slots] = self.backend.stage(graph, weights.forecaster_fingerprint + weights.fingerprint)
-        features, logits, greys = zip(*history, strict=True)
-        fields = (
-            [features, logits, greys, steps or self.measure(history)]
-            if weights.forecaster.measure_motion
-            else [features]
-        )
-        with torch.inference_mode():
-            times = upload(np.array([*ages, *horizons], np.float32), self.device)
-            return checked(self._forecasters[slots](times, *(torch.stack(list(f), 1) for f in fields)), "forecaster")
+    segmenter: Segmenter | None
+    forecaster: Forecaster
 
 
-def agreement(weights: Weights, backend: Backend) -> float:
-    """The share of cells that get the plain path's class, in the worse of present and forecast, on a small street."""
-    config, street = weights.forecaster.config, Street(size=(128, 192))
-    pictures = [street.render(1 - age).rgb for age in config.history]
-
-    def classes(on: Backend) -> list[Tensor]:
-        networks = Networks(weights, on, pixels=128 * 192)
-        history = [networks.encode(rgb) for rgb in pictures]
-        return [history[-1].logits.argmax(1), networks.forecast(history, config.history, config.horizons)[0].argmax(1)]
-
-    both = zip(classes(backend), classes(Backend(PLAIN, backend.device)), strict=True)
-    return min((ours == plain).float().mean().item() for ours, plain in both)
+def _test_maps(networks: _Networks) -> list[Tensor]:
+    """The classes of the present and of the future on a small street, or the flow if there are no classes."""
+    segmenter, forecaster = networks
+    street, history = Street(size=TEST_SIZE), []
+    for age in forecaster.history_ages:
+        frame = Frame(street.render(1 - age).rgb, round((1 - age) * NS_PER_S))
+        history.append((frame.stamp_ns, (segmenter(frame) if segmenter else {}) | forecaster.encode(frame.rgb)))
+    future = forecaster(history, forecaster.trained_horizons, {})[-1]
+    present = [history[-1][1]["logits"].argmax(1)] if segmenter else []
+    return [*present, future.flow if future.logits is None else future.logits.argmax(0)]
 
 
-class Engine(Networks):
-    """Weights by name, on a back end that has passed its check."""
+def _user_classes(classes: Classes | Sequence[str] | None) -> Classes:
+    if classes is None or len(classes) == 0:
+        raise F2MFError("your own segmenter needs `classes`: the names of its classes, in the order of their ids")
+    return classes if isinstance(classes, Classes) else named_classes(classes)
 
-    def __init__(self, weights: str | Path = "default", device: str = "auto", backend: str = "auto") -> None:
-        wanted, loaded = Backend(backend, choose_device(device)), load_weights(weights)
-        super().__init__(loaded, proven(wanted, lambda candidate: agreement(loaded, candidate)))
+
+class Engine:
+    """docs/offline.md describes the arguments. A back end that is given by name must first pass a check."""
+
+    classes: Classes
+    fingerprint: str  # the segmenter's
+    segmenter: Segmenter | None  # None if it is external
+    forecaster: Forecaster
+
+    def __init__(
+        self,
+        weights: str | Path = "default",
+        device: str = "auto",
+        backend: str | Backend = "auto",
+        segmenter: str | Path = "",
+        classes: Classes | Sequence[str] | None = None,
+        preprocessing: Preprocessing | None = None,
+        *,
+        pixels: int | None = None,
+    ) -> None:
+        """`pixels` replaces the area at which our segmenter sees a picture."""
+        wanted = Backend(backend, choose_device(device)) if isinstance(backend, str) else backend
+        self.device = wanted.device
+        self.weights: Weights | None = None  # of a SwiftNet and the forecaster that was trained on it
+        self.segmenter = None
+        if preprocessing not in (None, Preprocessing()) and segmenter in ("", None, EXTERNAL):
+            raise F2MFError("the input's size, mean, std, scale and bgr are only for a segmenter that is an ONNX file")
+        with torch.random.fork_rng(devices=[]):  # A network is filled with random numbers before its weights load.
+            if segmenter:
+                self._open_users(str(segmenter), _user_classes(classes), preprocessing or Preprocessing(), weights)
+            else:
+                self._open_ours(weights, classes)
+            self.backend = proven(wanted, self._agreement) if isinstance(backend, str) else wanted
+            ours, self.forecaster = self._networks(self.backend, pixels)
+        self.segmenter = self.segmenter or ours
+        self.history_ages = self.forecaster.history_ages
         self.demoted = self.backend is not wanted
         self.description = f"{describe_device(self.device)}, {self.backend.description}"
         log.info("device %s: running on %s", device, self.description)
+
+    def _open_ours(self, name: str | Path, classes: Classes | Sequence[str] | None) -> None:
+        self.weights = load_weights(name)
+        self.classes, self.fingerprint = self.weights.classes, self.weights.fingerprint
+        if classes is not None and len(classes) and _user_classes(classes).names != self.classes.names:
+            raise F2MFError("`classes` names the classes of your own segmenter, so give `segmenter` or `labels` too")
+
+    def _open_users(self, name: str, classes: Classes, preprocessing: Preprocessing, weights: str | Path) -> None:
+        if weights != "default":
+            raise F2MFError(f"the weights {weights} have a segmenter of their own: give either them or yours")
+        self.classes, self.fingerprint = classes, digest("a user's segmenter", *classes.names)
+        if name != EXTERNAL:
+            if not (path := Path(name).expanduser()).is_file():
+                raise F2MFError(f"the segmenter {name} is not a file: give an ONNX model, or {EXTERNAL}")
+            self.segmenter = OnnxSegmenter(path, len(classes), preprocessing, self.device)
+
+    def _networks(self, backend: Backend, pixels: int | None) -> _Networks:
+        if self.weights is None:
+            return _Networks(None, open_motion_forecaster(backend))
+        segmenter = SwiftNetSegmenter(self.weights.segmenter, self.fingerprint, backend, pixels)
+        return _Networks(segmenter, open_forecaster(self.weights, backend))
+
+    def _agreement(self, backend: Backend) -> float:
+        """The share of cells that get the plain path's result, in the worse of present and forecast."""
+        both = (
+            _test_maps(self._networks(on, TEST_SIZE[0] * TEST_SIZE[1])) for on in (backend, Backend(PLAIN, self.device))
+        )
+        return min(((ours - plain).abs() < CLOSE_FLOW).float().mean().item() for ours, plain in zip(*both, strict=True))
+
+    def check_horizons(self, horizons: Sequence[float]) -> tuple[float, ...]:
+        if len(horizons) == 0:
+            raise F2MFError("at least one horizon is needed")
+        self.forecaster.check_horizons(horizons)
+        if len({horizon_name(horizon) for horizon in horizons}) < len(horizons):
+            raise F2MFError(f"the horizons {list(horizons)} must differ by a millisecond or more")
+        return tuple(map(float, horizons))

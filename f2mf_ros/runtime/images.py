@@ -19,7 +19,9 @@ _ANY_MAP: dict[str, Draw] = {
 PRESENT_IMAGES: dict[str, Draw] = {**_ANY_MAP, "image": lambda shown, rgb, colors: rgb}
 FORECAST_IMAGES: dict[str, Draw] = {
     **_ANY_MAP,
+    "road_users": lambda shown, rgb, colors: shown.road_users,
     "novelty": lambda shown, rgb, colors: shown.novelty,
     "flow": lambda shown, rgb, colors: shown.flow,
-    "flow_color": lambda shown, rgb, colors: shown.canvas.enlarge(flow_color(shown.coarse_flow, shown.canvas.size[1])),
+    # The forecast's flow points back in time. Its colours show where things go, as those of the optical flow do.
+    "flow_color": lambda shown, rgb, colors: shown.layout.enlarge(flow_color(-shown.coarse_flow, shown.layout.size[1])),
 }

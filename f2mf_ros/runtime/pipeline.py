@@ -1,42 +1,39 @@
-"""Frames in, forecasts out."""
+"""The steps of a frame, in order: picture check, segmenter, history, forecaster, maps, objects and grid."""
 
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from f2mf_ros.errors import F2MFError
-from f2mf_ros.frame import Frame
+from f2mf_ros.classes import named_classes
+from f2mf_ros.errors import F2MFError, ModelError
+from f2mf_ros.frame import Camera, Frame, check_pose
 from f2mf_ros.inference.backends import PLAIN
+from f2mf_ros.inference.fast import download
+from f2mf_ros.io.decode import check_picture
 from f2mf_ros.runtime.engine import Engine
-from f2mf_ros.runtime.region import WHOLE, Mask, check_crop
-from f2mf_ros.runtime.results import Forecast, SemanticMap
-from f2mf_ros.runtime.selfcheck import Score
-from f2mf_ros.runtime.stages import Predictor, check_threshold, observe
+from f2mf_ros.runtime.external import ExternalLabels, check_labels
+from f2mf_ros.runtime.history import History
+from f2mf_ros.runtime.interfaces import Tensors
+from f2mf_ros.runtime.maps import forecast_map, present_map
+from f2mf_ros.runtime.observation import Observation
+from f2mf_ros.runtime.picture_check import PictureCheck
+from f2mf_ros.runtime.region import WHOLE, Mask, check_crop, cropped
+from f2mf_ros.runtime.results import Forecast, Layout, Result, SemanticMap
+from f2mf_ros.runtime.segmenters import Preprocessing
+from f2mf_ros.runtime.selfcheck import NOW, Key, Score, SelfCheck
+from f2mf_ros.runtime.stamps import Verdict
 
 log = logging.getLogger(__name__)
 
 HORIZONS = (0.18, 0.54)
-
-
-@dataclass(frozen=True)
-class Result:
-    stamp_ns: int
-    present: SemanticMap
-    forecasts: list[Forecast]  # one a horizon; empty while the history fills, and for a late or repeated frame
-    seconds: dict[str, float]  # how long each stage took
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.present.labels
-
-    @property
-    def confidence(self) -> np.ndarray:
-        return self.present.confidence
 
 
 class Pipeline:
@@ -53,37 +50,220 @@ class Pipeline:
         confidence_threshold: float = 0.0,
         backend: str = "auto",
         fast: bool = True,
+        segmenter: str | Path = "",
+        classes: Sequence[str] | None = None,
+        road_classes: Sequence[str] | None = None,
+        moving_classes: Sequence[str] | None = None,
+        preprocessing: Preprocessing | None = None,
+        camera: Camera | None = None,
+        camera_height: float | None = None,
+        engine: Engine | None = None,
     ) -> None:
-        self._crop, self._mask, self._threshold = check_crop(crop), Mask(mask), check_threshold(confidence_threshold)
-        self.engine = Engine(weights, device, backend if fast else PLAIN)
-        self._predictor = Predictor(self.engine, horizons)
-        self.horizons = self._predictor.horizons
-        self.classes = self.engine.classes.names
-        self.colors = self.engine.classes.colors
+        self._crop, self._mask = check_crop(crop), Mask(mask)
+        self.confidence_threshold = confidence_threshold
+        self._camera = _checked_camera(camera, camera_height)
+        self._camera_height = camera_height or None
+        if engine is None:
+            named = None if classes is None else named_classes(classes, None, road_classes, moving_classes)
+            if not segmenter and (road_classes or moving_classes):
+                raise F2MFError("road_classes and moving_classes are for your own segmenter: ours has its own")
+            engine = Engine(weights, device, backend if fast else PLAIN, segmenter, named, preprocessing)
+        self.engine = engine
+        self.horizons = horizons
+        self.classes, self.colors = engine.classes.names, engine.classes.colors
+        self.reset()
 
     @property
-    def scores(self) -> dict[float, Score]:
+    def horizons(self) -> Sequence[float]:
+        return self._horizons
+
+    @horizons.setter
+    def horizons(self, horizons: Sequence[float]) -> None:
+        self._horizons = self.engine.check_horizons(horizons)
+
+    @property
+    def confidence_threshold(self) -> float:
+        return self._threshold
+
+    @confidence_threshold.setter
+    def confidence_threshold(self, threshold: float) -> None:
+        if not 0 <= threshold <= 1:
+            raise F2MFError(f"the confidence threshold must be from 0 to 1, not {threshold}")
+        self._threshold = threshold
+
+    @property
+    def scores(self) -> dict[Key, Score]:
         """By horizon, the running mIoU of the forecasts and of copying, against the frames that then came."""
-        return self._predictor.check.scores
+        return self._self_check.scores
+
+    @property
+    def stamps_frozen(self) -> bool:
+        return self._history.frozen
 
     def reset(self) -> None:
-        """Forgets the history, as before another drive."""
-        self._predictor.reset()
+        """Forgets all frames, as before another drive."""
+        self._picture_check = PictureCheck()
+        self._external = ExternalLabels()
+        self._forget_history()
 
-    def step(self, rgb: np.ndarray, stamp_ns: int) -> Result:
-        if not isinstance(stamp_ns, Integral):
-            raise F2MFError(f"the stamp must be a whole number of nanoseconds, not {stamp_ns!r}")
-        was_frozen = self._predictor.history.frozen
-        started = time.perf_counter()
-        seen = observe(self.engine, Frame(rgb, int(stamp_ns)), self._crop)
-        present = seen.present(self._mask, self._threshold)
-        encoded = time.perf_counter()
-        forecasts = self._predictor.step(seen, present)
-        seconds = {"encode": encoded - started, "forecast": time.perf_counter() - encoded}
-        if self._predictor.history.frozen and not was_frozen:
+    def _forget_history(self) -> None:
+        self._history: History[Tensors] = History(self.engine.history_ages)
+        self._start_stretch()
+
+    def _start_stretch(self) -> None:
+        self._memory: dict[Any, Any] = {}
+        self._self_check = SelfCheck(len(self.classes))
+
+    def add_labels(self, labels: np.ndarray, stamp_ns: int) -> None:
+        """Takes an external segmenter's map for this stamp's frame, which may be past. Any thread can call it."""
+        if self.engine.segmenter is not None:
+            raise F2MFError('this pipeline has a segmenter of its own: for your labels, give it segmenter="external"')
+        self._external.add(cropped(check_labels(labels, len(self.classes)), self._crop), _checked_stamp(stamp_ns))
+
+    def skip(self, stamp_ns: int) -> None:
+        """Notes a frame that came but is not processed, so that labels with its stamp match. Any thread can call it."""
+        self._external.skip(stamp_ns)
+
+    def step(
+        self,
+        rgb: np.ndarray,
+        stamp_ns: int,
+        labels: np.ndarray | None = None,
+        pose: np.ndarray | None = None,
+        frame_id: str = "camera",
+    ) -> Result:
+        pose = None if pose is None else check_pose(pose)
+        return self.process(Frame(rgb, _checked_stamp(stamp_ns), frame_id, pose=pose), labels)
+
+    def process(self, frame: Frame, labels: np.ndarray | None = None) -> Result:
+        started, stamps_were_frozen = time.perf_counter(), self.stamps_frozen
+        observation = self.observe(frame, labels)
+        observed = time.perf_counter()
+        result = self.predict(observation)
+        result.seconds.update(encode=observed - started, forecast=time.perf_counter() - observed)
+        if self.stamps_frozen and not stamps_were_frozen:
             log.error(
                 "the stamps are frozen at %d ns, so nothing is forecast: pass the arrival time (time.monotonic_ns()) "
                 "as the stamp, or give a recording --fps",
-                stamp_ns,
+                frame.stamp_ns,
             )
-        return Result(seen.stamp_ns, present, forecasts, seconds)
+        return result
+
+    def observe(self, frame: Frame, labels: np.ndarray | None = None) -> Observation:
+        """The first half: the picture check and the segmenter."""
+        size, engine = check_picture(frame.rgb), self.engine
+        if labels is None and engine.segmenter is None:
+            labels = frame.labels
+        if labels is not None:
+            self.add_labels(labels, frame.stamp_ns)
+        seen = replace(frame, rgb=cropped(frame.rgb, self._crop))
+
+        finding, tensors = self._picture_check(seen), {}
+        if not finding.fault:
+            tensors = engine.segmenter(seen) if engine.segmenter else self._external(seen, finding)
+            if tensors:
+                tensors |= engine.forecaster.encode(seen.rgb)
+            else:
+                finding = finding._replace(fault=self._external.fault(frame.stamp_ns))
+        source = frame.stamp_ns, frame.frame_id, size, self._crop, engine.fingerprint
+        return Observation(*source, tensors, finding, self._camera or frame.camera, frame.pose)
+
+    def present(self, observation: Observation) -> SemanticMap:
+        """The frame's own map, for a caller that leaves `predict` to another process."""
+        _downloaded([], segmenter=[*observation.tensors.values()])
+        return self._present(observation)
+
+    def _present(self, observation: Observation) -> SemanticMap:
+        coarse, classes = present_map(observation.tensors, len(self.classes)), self.engine.classes
+        layout = Layout(observation.size, observation.crop, self._mask, self._threshold, classes, coarse)
+        return SemanticMap(layout, coarse)
+
+    def predict(self, observation: Observation) -> Result:
+        """The second half: the history, the forecaster, and the maps, objects and grid that are read later."""
+        self._check_source(observation)
+        present, stamp = self._present(observation), observation.stamp_ns
+        verdict = self._remember(observation)
+        forecasts = self._forecast(present) if verdict.kept else []
+        try:
+            size = present.layout.thumbnail_size
+            thumbnail, *future = _downloaded(
+                [shown.coarse.thumbnail(size) for shown in (present, *forecasts)],
+                segmenter=[*observation.tensors.values()],
+                forecaster=[tensor for forecast in forecasts for tensor in forecast.prediction if tensor is not None],
+            )
+        except ModelError:
+            self._forget_history()  # Any of its frames may be the cause.
+            raise
+        if verdict.kept:
+            self._self_check.settle(stamp, thumbnail, [*self.horizons, NOW])
+            for forecast, labels in zip(forecasts, future, strict=True):
+                self._self_check.add(forecast.horizon, stamp, forecast.target_stamp, labels, thumbnail)
+        return Result(stamp, present, forecasts, verdict, observation.fault)
+
+    def _check_source(self, observation: Observation) -> None:
+        if observation.segmenter != self.engine.fingerprint:
+            raise F2MFError(
+                f"the features are from segmenter {observation.segmenter}, but this forecaster needs "
+                f"{self.engine.fingerprint}: give both nodes the same weights, or the same segmenter and classes"
+            )
+        if not observation.fault and (missing := set(self.engine.forecaster.inputs) - set(observation.tensors)):
+            raise F2MFError(f"the features' tensor {min(missing)!r} is missing")
+
+    def _remember(self, observation: Observation) -> Verdict:
+        fault, repeated, shot = observation.finding
+        if fault:
+            self._self_check = SelfCheck(len(self.classes))
+            return Verdict.UNUSABLE
+        if repeated:
+            return Verdict.REPEATED
+        kept = {name: observation.tensors[name] for name in self.engine.forecaster.inputs}
+        camera = observation.size, observation.crop, observation.frame_id
+        verdict = self._history.push(observation.stamp_ns, kept, camera, shot)
+        if verdict.reset:
+            self._start_stretch()
+        return verdict
+
+    def _forecast(self, present: SemanticMap) -> list[Forecast]:
+        if not (history := self._history.select()):
+            return []
+        horizons, stamps, forecasts = self.horizons, tuple(stamp for stamp, _ in history), []
+        for horizon, prediction in zip(horizons, self.engine.forecaster(history, horizons, self._memory), strict=True):
+            coarse = forecast_map(prediction, present.coarse, horizon, len(self.classes))
+            forecasts.append(Forecast(present.layout, coarse, prediction, horizon, stamps))
+        return forecasts
+
+    def check_now(self, result: Result, forecast: Forecast) -> None:
+        """Enters a forecast from `result.forecast_at` in the self-check, whose score for it is `scores["now"]`."""
+        size = result.present.layout.thumbnail_size
+        labels, present = _downloaded([shown.coarse.thumbnail(size) for shown in (forecast, result.present)])
+        self._self_check.add(NOW, result.stamp_ns, forecast.target_stamp, labels, present)
+
+
+def _checked_stamp(stamp_ns: int) -> int:
+    if not isinstance(stamp_ns, Integral):
+        raise F2MFError(f"the stamp must be a whole number of nanoseconds, not {stamp_ns!r}")
+    return int(stamp_ns)
+
+
+def _checked_camera(camera: Camera | None, height: float | None) -> Camera | None:
+    if camera is not None and not isinstance(camera, Camera):
+        raise F2MFError(f"camera must be a Camera, such as Camera(k=k, pose=pose), not {type(camera).__name__}")
+    if height and not 0 < height < np.inf:
+        raise F2MFError(f"camera_height must be a positive number of metres, not {height}")
+    return camera
+
+
+def _downloaded(thumbnails: Sequence[Tensor], **outputs: Sequence[Tensor]) -> list[np.ndarray]:
+    """The thumbnails as uint8 arrays, if each network's outputs are finite. A GPU is waited for only once."""
+    sums = [(network, tensor.sum(dtype=torch.float32)) for network, tensors in outputs.items() for tensor in tensors]
+    tensors = [*thumbnails, *(total for _, total in sums)]
+    if on_gpu := [tensor for tensor in tensors if tensor.is_cuda]:
+        joined = torch.from_numpy(download(torch.cat([tensor.flatten() for tensor in on_gpu])))
+        parts = iter(joined.split([tensor.numel() for tensor in on_gpu]))
+        tensors = [next(parts).view(tensor.shape) if tensor.is_cuda else tensor for tensor in tensors]
+    for (network, _), total in zip(sums, tensors[len(thumbnails) :], strict=True):
+        if not total.isfinite():
+            raise ModelError(
+                f"the {network} gave NaN or infinity, so this frame has no result; check the weights and the device"
+            )
+    return [tensor.numpy().astype(np.uint8) for tensor in tensors[: len(thumbnails)]]

@@ -29,6 +29,10 @@ def window(crop: Sequence[float], size: tuple[int, int]) -> tuple[slice, slice]:
     return span(top, bottom, size[0]), span(left, right, size[1])
 
 
+def cropped(picture: np.ndarray, crop: Sequence[float]) -> np.ndarray:
+    return picture[window(crop, (picture.shape[0], picture.shape[1]))]
+
+
 class Mask:
     """A picture of any size that is dark where the camera sees the car itself. With no path, nothing is hidden."""
 
@@ -44,6 +48,7 @@ class Mask:
     def hidden(self, size: tuple[int, int]) -> np.ndarray | None:
         if self._dark is None:
             return None
-        if self._resized.shape != size:
-            self._resized = cv2.resize(self._dark, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).astype(bool)
-        return self._resized
+        if (resized := self._resized).shape != size:  # Another thread may replace it meanwhile.
+            resized = cv2.resize(self._dark, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).astype(bool)
+            self._resized = resized
+        return resized

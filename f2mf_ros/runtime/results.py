@@ -1,40 +1,59 @@
-"""Maps of the present and the future. Each is brought to the camera's size when it is first read."""
+"""What a frame gives. Each map is brought to the camera's size when it is first read."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from numbers import Integral
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
-from f2mf_ros.classes import UNLABELLED
+from f2mf_ros.classes import UNLABELLED, Classes
+from f2mf_ros.errors import F2MFError, Fault
 from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.inference.fast import download
-from f2mf_ros.ops.labels import upsampled_argmax
+from f2mf_ros.runtime.interfaces import Prediction
+from f2mf_ros.runtime.lazy import lazy
+from f2mf_ros.runtime.maps import CoarseMap, MovedMap, ScoreMap, Size, flow_array, resized, size_within, typical_error
 from f2mf_ros.runtime.region import Mask, window
+from f2mf_ros.runtime.stamps import Verdict
 
-FINEST_BORDERS = 2048 * 1200  # pixels. In a larger map a CPU draws the borders between classes in steps of two or more.
+THUMBNAIL_CELLS = 84 * 48  # the area of the maps that the self-check compares
+LONGEST_HORIZON_S = 1.0  # of `Result.forecast_at`: no forecaster is trained further ahead
 
 
 @dataclass(frozen=True)
-class Canvas:
-    """Where the networks' maps go in the camera's picture."""
+class Layout:
+    """Where one frame's maps go in the camera's picture, and which of their pixels get a label."""
 
-    size: tuple[int, int]  # the camera's height and width
+    size: Size  # the camera's
     crop: tuple[float, ...]
     mask: Mask
     threshold: float  # pixels of a lower confidence are unlabelled
+    classes: Classes
+    present: CoarseMap  # It says where the ego vehicle is, which is there in every forecast too.
 
     @property
-    def inner_size(self) -> tuple[int, int]:
+    def crop_size(self) -> Size:
         rows, columns = window(self.crop, self.size)
         return rows.stop - rows.start, columns.stop - columns.start
 
+    @property
+    def thumbnail_size(self) -> Size:
+        return size_within(self.crop_size, THUMBNAIL_CELLS)
+
+    def ego_vehicle(self, size: Size) -> np.ndarray | None:
+        """True where the crop, at this size, shows the vehicle that carries the camera; None if it shows none."""
+        margin = self.present.ego_margin if isinstance(self.present, ScoreMap) else None
+        return None if margin is None else resized(margin, size) > 0
+
+    @lazy
+    def _ego_vehicle(self) -> np.ndarray | None:
+        return self.ego_vehicle(self.crop_size)
+
     def place(self, inner: np.ndarray, fill: int = 0) -> np.ndarray:
-        """The crop's map in the whole picture, with `fill` outside the crop and under the mask."""
+        """The crop's map in the whole picture, with `fill` outside the crop, on the ego vehicle and under the mask."""
         whole = inner
+        if self._ego_vehicle is not None:
+            inner[self._ego_vehicle] = fill
         if inner.shape[:2] != self.size:
             whole = np.full((*self.size, *inner.shape[2:]), fill, inner.dtype)
             whole[window(self.crop, self.size)] = inner
@@ -43,74 +62,106 @@ class Canvas:
         return whole
 
     def enlarge(self, coarse: np.ndarray) -> np.ndarray:
-        return self.place(cv2.resize(coarse, self.inner_size[::-1], interpolation=cv2.INTER_LINEAR))
+        return self.place(resized(coarse, self.crop_size))
 
-    def enlarge_shares(self, shares: Tensor) -> np.ndarray:
-        """1xhxw values in 0..1 as a uint8 map."""
-        return self.enlarge(download((shares[0] * 255).round().to(torch.uint8)))
+    def enlarge_shares(self, shares: np.ndarray) -> np.ndarray:
+        """Values from 0 to 1 as a uint8 map."""
+        return self.enlarge(cv2.convertScaleAbs(shares, alpha=255))
 
 
 class SemanticMap:
-    def __init__(self, canvas: Canvas, logits: Tensor, confidence: Tensor | None = None) -> None:
-        self.canvas, self._logits, self._confidence = canvas, logits, confidence
+    def __init__(self, layout: Layout, coarse: CoarseMap) -> None:
+        self.layout, self.coarse = layout, coarse
 
-    @cached_property
+    @lazy
     def labels(self) -> np.ndarray:
-        """HxW uint8 class ids; 255 where masked, or under the confidence threshold."""
-        height, width = self.canvas.inner_size
-        step = 1 if self._logits.is_cuda else math.ceil(math.sqrt(height * width / FINEST_BORDERS))
-        labels = download(upsampled_argmax(self._logits, (math.ceil(height / step), math.ceil(width / step))))
-        if step > 1:
-            labels = cv2.resize(labels, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        labels = self.canvas.place(labels, UNLABELLED)
-        if self.canvas.threshold:
-            labels[self.confidence < self.canvas.threshold * 255] = UNLABELLED
+        """HxW uint8 class ids; 255 on the ego vehicle, where masked, and under the confidence threshold."""
+        labels = self.layout.place(self.coarse.labels(self.layout.crop_size), UNLABELLED)
+        if self.layout.threshold:
+            labels[self.confidence < self.layout.threshold * 255] = UNLABELLED
         return labels
 
-    @cached_property
+    @lazy
     def confidence(self) -> np.ndarray:
         """HxW uint8; 255 is certain."""
-        known = self._confidence
-        return self.canvas.enlarge_shares(
-            self._logits.float().softmax(0).amax(0, keepdim=True) if known is None else known
-        )
+        return self.layout.enlarge_shares(self.coarse.confidence())
 
-    @cached_property
-    def thumbnail(self) -> np.ndarray:
-        """A small label map of the crop, for cheap comparisons."""
-        step = max(1, self._logits.shape[1] // 48)
-        return download(self._logits[:, step // 2 :: step, step // 2 :: step].float()).argmax(0).astype(np.uint8)
+    def probability(self, *names: str) -> np.ndarray:
+        """HxW float32: how likely each pixel has one of the named classes."""
+        if not names:
+            raise F2MFError('name one or more classes, as in probability("pedestrian", "bicyclist")')
+        return self.layout.enlarge(self.coarse.probability(self.layout.classes.ids(*names)).clip(0, 1))
+
+    @lazy
+    def road_users(self) -> np.ndarray:
+        """HxW uint8: how likely each pixel has one of the moving classes; 255 is certain."""
+        moving = self.layout.classes.moving
+        return self.layout.enlarge_shares(self.coarse.probability(moving) if moving else np.zeros((1, 1), np.float32))
 
 
 class Forecast(SemanticMap):
     def __init__(
-        self,
-        canvas: Canvas,
-        horizon: float,
-        history_stamps: tuple[int, ...],
-        logits: Tensor,
-        confidence: Tensor,
-        flow: Tensor,
-        novelty: Tensor,
+        self, layout: Layout, coarse: CoarseMap, prediction: Prediction, horizon: float, history_stamps: tuple[int, ...]
     ) -> None:
-        super().__init__(canvas, logits, confidence)
+        super().__init__(layout, coarse)
+        self.prediction = prediction
         self.horizon = horizon  # seconds
         self.history_stamps = history_stamps  # nanoseconds, oldest first; the last is the frame's own
         self.target_stamp = history_stamps[-1] + round(horizon * NS_PER_S)
-        self._flow, self._novelty = flow, novelty
 
-    @cached_property
+    @lazy
     def coarse_flow(self) -> np.ndarray:
         """`flow` on the network's own grid, but in the camera's pixels."""
-        scale = np.divide(self.canvas.inner_size, self._flow.shape[1:])[::-1].astype(np.float32)
-        return download(self._flow.float().permute(1, 2, 0)) * scale
+        flow = flow_array(self.prediction.flow)
+        return flow * np.divide(self.layout.crop_size, flow.shape[:2])[::-1].astype(np.float32)
 
-    @cached_property
+    @lazy
     def flow(self) -> np.ndarray:
         """HxWx2 float32 pixels (x, y), from each future pixel to where it is now."""
-        return self.canvas.enlarge(self.coarse_flow)
+        return self.layout.enlarge(self.coarse_flow)
 
-    @cached_property
+    @lazy
     def novelty(self) -> np.ndarray:
         """HxW uint8: the F2F weight. 255 is wholly imagined, 0 is wholly carried over from what was seen."""
-        return self.canvas.enlarge_shares(self._novelty)
+        novelty = self.prediction.novelty
+        return self.layout.enlarge_shares(np.zeros((1, 1)) if novelty is None else download(novelty[0].float()))
+
+
+@dataclass(frozen=True)
+class Result:
+    stamp_ns: int
+    present: SemanticMap
+    forecasts: list[Forecast]  # one a horizon; empty while the history fills, and for a frame that stays out of it
+    verdict: Verdict
+    fault: Fault | None = None  # why the picture is of no use
+    seconds: dict[str, float] = field(default_factory=dict)  # how long each stage took
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.present.labels
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.present.confidence
+
+    def forecast_at(self, target_stamp_ns: int) -> Forecast | None:
+        """A forecast for any moment from the frame's own to 1 s later; None if the frame has no forecasts.
+
+        It runs no network: the present's map is moved along a flow that is interpolated between the horizons.
+        """
+        if not isinstance(target_stamp_ns, Integral):
+            raise F2MFError(f"the target stamp must be a whole number of nanoseconds, not {target_stamp_ns!r}")
+        if not self.forecasts:
+            return None
+        horizon = min(max((int(target_stamp_ns) - self.stamp_ns) / NS_PER_S, 0.0), LONGEST_HORIZON_S)
+        known = sorted(self.forecasts, key=lambda forecast: forecast.horizon)
+        after = next((forecast for forecast in known if forecast.horizon >= horizon), known[-1])
+        before = next((forecast for forecast in known[::-1] if 0 < forecast.horizon < horizon), after)
+        if before is after:
+            flow = after.prediction.flow * (horizon / after.horizon if after.horizon else 0.0)
+        else:
+            share = (horizon - before.horizon) / (after.horizon - before.horizon)
+            flow = before.prediction.flow.lerp(after.prediction.flow, share)
+        cells = flow_array(flow)
+        moved = MovedMap(self.present.coarse, cells, typical_error(cells, horizon))
+        return Forecast(self.present.layout, moved, Prediction(flow), horizon, after.history_stamps)

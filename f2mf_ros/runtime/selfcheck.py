@@ -1,19 +1,21 @@
 """Scores each forecast against the segmentation of the frame that then came, beside copying the last map."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from f2mf_ros.frame import NS_PER_S
-from f2mf_ros.ops.confusion import Confusion
-from f2mf_ros.runtime.awaited import Awaited
+from f2mf_ros.runtime.matching import PendingForecasts
 
-WINDOW_NS = 2 * NS_PER_S
-PATIENCE_NS = 3 * NS_PER_S
+NOW = "now"  # the key of forecasts for the moment at which they are published
+WINDOW_NS = 2 * NS_PER_S  # the scores are over this long
+MOST_FRAMES = 256  # in that window, which bounds the time at any frame rate
+PATIENCE_NS = 3 * NS_PER_S  # longer than the window, so that one bad moment is no failure
 MARGIN = 1.0  # mIoU. On a still scene the two are level, which is no fault.
+
+Key = float | str  # a horizon, or NOW
 
 
 class Score(NamedTuple):
@@ -22,27 +24,29 @@ class Score(NamedTuple):
     failing: bool  # worse than copying for several seconds
 
 
-class _Track:
-    """The running scores of one horizon."""
+def _overlaps(truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """2x256: each id's intersection and union. A confusion matrix would grow with the square of the classes."""
+    hits, true, predicted = (np.bincount(ids, minlength=256) for ids in (truth[truth == labels], truth, labels))
+    return np.stack([hits, true + predicted - hits])
 
-    def __init__(self, horizon: float, classes: int) -> None:
-        self.awaited: Awaited[tuple[np.ndarray, np.ndarray]] = Awaited(horizon)
+
+class _RunningScore:
+    def __init__(self, classes: int) -> None:
+        self.pending: PendingForecasts[tuple[np.ndarray, np.ndarray]] = PendingForecasts()
         self.score: Score | None = None
         self._classes = classes
-        self._recent: deque[tuple[int, np.ndarray]] = deque(maxlen=256)
+        self._recent: deque[tuple[int, np.ndarray]] = deque(maxlen=MOST_FRAMES)
         self._worse_since: int | None = None
 
     def settle(self, stamp: int, truth: np.ndarray) -> None:
-        if (maps := self.awaited.due(stamp)) is None:
+        if (maps := self.pending.due(stamp)) is None or not (known := truth < self._classes).any():
             return
-        maps = (cv2.resize(maps[0], truth.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT), maps[1])
-        self._recent.append((stamp, np.stack([Confusion(self._classes).add(truth, labels).counts for labels in maps])))
+        self._recent.append((stamp, np.stack([_overlaps(truth[known], labels[known]) for labels in maps])))
         while stamp - self._recent[0][0] > WINDOW_NS:
             self._recent.popleft()
-        ours, copy = (
-            Confusion(self._classes, total).miou() for total in np.sum([counts for _, counts in self._recent], 0)
-        )
-        if not ours < copy - MARGIN:
+        totals = np.sum([counts for _, counts in self._recent], 0)[..., : self._classes]
+        ours, copy = (100 * float(np.mean(hits[union > 0] / union[union > 0])) for hits, union in totals)
+        if ours >= copy - MARGIN:
             self._worse_since = None
         elif self._worse_since is None:
             self._worse_since = stamp
@@ -50,17 +54,22 @@ class _Track:
 
 
 class SelfCheck:
+    """Of one unbroken stretch of frames. All of its label maps have one size."""
+
     def __init__(self, classes: int) -> None:
         self._classes = classes
-        self._tracks: dict[float, _Track] = {}  # replaced whole, so that another thread can read the scores
+        self._running: dict[Key, _RunningScore] = {}  # replaced whole, so that another thread can read the scores
 
     @property
-    def scores(self) -> dict[float, Score]:
-        return {horizon: track.score for horizon, track in self._tracks.items() if track.score}
+    def scores(self) -> dict[Key, Score]:
+        return {key: running.score for key, running in self._running.items() if running.score}
 
-    def update(self, stamp: int, present: np.ndarray, forecasts: Mapping[float, np.ndarray]) -> None:
-        """Call with every frame of the history. With no forecasts, as after a reset, the check starts again."""
-        self._tracks = {horizon: self._tracks.get(horizon) or _Track(horizon, self._classes) for horizon in forecasts}
-        for horizon, track in self._tracks.items():
-            track.settle(stamp, present)
-            track.awaited.add(stamp, (forecasts[horizon], present))
+    def settle(self, stamp: int, present: np.ndarray, keys: Collection[Key]) -> None:
+        """Call with every frame of the history. It scores the forecasts that are due, and drops all other keys."""
+        self._running = {key: self._running.get(key) or _RunningScore(self._classes) for key in keys}
+        for running in self._running.values():
+            running.settle(stamp, present)
+
+    def add(self, key: Key, stamp: int, target_stamp: int, forecast: np.ndarray, present: np.ndarray) -> None:
+        if running := self._running.get(key):
+            running.pending.add(stamp, target_stamp, (forecast, present))

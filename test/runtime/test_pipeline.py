@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -29,7 +30,7 @@ def run(pipeline, frames):
 
 @pytest.mark.parametrize("size", [(360, 640), (375, 1242), (320, 180), (2160, 3840), (2, 2), (1, 8192)])
 def test_every_map_has_the_camera_s_size(tiny, size):
-    rgb = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    rgb = cv2.resize(street_frames(1, (360, 640))[0].rgb, size[::-1])
     results = [tiny.step(rgb, i * 100 * MS) for i in range(4)]
     assert [len(result.forecasts) for result in results] == [0, 0, 0, 2]
     forecast = results[-1].forecasts[1]
@@ -137,7 +138,7 @@ def test_nan_gives_an_error_and_is_not_kept(tmp_path, network):
     pipeline = Pipeline(weights=write_tiny_weights(tmp_path, spoil=network))
     with pytest.raises(ModelError, match=f"{network} gave NaN"):
         run(pipeline, street_frames(4))
-    assert pipeline._predictor.history.entries == []
+    assert pipeline._history.entries == []
 
 
 def test_the_paper_s_model_runs_in_the_pipeline(tmp_path):

@@ -12,7 +12,8 @@ def stripes(shift):
 def run(check, frames, lead):
     """The stripes move one cell a frame, so a lead of 2 is the perfect forecast for 0.2 s."""
     for i in frames:
-        check.update(i * 100 * MS, stripes(i), {0.2: stripes(i + lead)})
+        check.settle(i * 100 * MS, stripes(i), [0.2])
+        check.add(0.2, i * 100 * MS, (i + 2) * 100 * MS, stripes(i + lead), stripes(i))
     return check.scores[0.2]
 
 
@@ -27,8 +28,8 @@ def test_it_warns_after_seconds_of_being_worse_than_copying_and_stops_when_bette
     assert not run(check, range(40, 70), lead=2).failing
 
 
-def test_being_level_with_copying_is_no_fault_and_a_reset_forgets():
+def test_being_level_with_copying_is_no_fault_and_a_horizon_that_goes_is_forgotten():
     check = SelfCheck(2)
     assert not run(check, range(60), lead=0).failing
-    check.update(0, stripes(0), {})
+    check.settle(6000 * MS, stripes(0), [])
     assert check.scores == {}

@@ -5,10 +5,9 @@ import torch
 
 from f2mf_ros.inference.backends import Backend
 from f2mf_ros.inference.fast import optimise
-from f2mf_ros.models.weights import load_weights
 from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime import Pipeline
-from f2mf_ros.runtime.engine import Networks
+from f2mf_ros.runtime.engine import Engine
 from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
@@ -53,10 +52,9 @@ def test_the_weights_hold_up_in_half_precision():
 
     maps = []
     for kind in (Backend, Half):
-        networks = Networks(load_weights(), kind("torch", torch.device("cpu")), pixels=128 * 192)
-        history = [networks.encode(frame.rgb) for frame in street_frames(4, SIZE)]
-        maps.append(networks.forecast(history, (0.3, 0.2, 0.1, 0), (0.18, 0.54))[0].argmax(1))
-    assert (maps[0] == maps[1]).float().mean() > 0.99
+        engine = Engine(backend=kind("torch", torch.device("cpu")), pixels=128 * 192)
+        maps.append(last(Pipeline(engine=engine), street_frames(5, SIZE)).forecasts[1].labels)
+    assert (maps[0] == maps[1]).mean() > 0.99
 
 
 def test_the_paper_s_model_is_shipped_by_name():
