@@ -1,9 +1,10 @@
 # For `f2mf adapt`, which takes the model from the weights that it starts on, and ends the run by the clock.
-base: second
+base: default
 pretrained: false
 frozen: []
 steps: 1000000
 validate_every: 1000000
+batch: 8
 crop: 256
 scale: [0.85, 1.15]
 learning_rate: 3.0e-5

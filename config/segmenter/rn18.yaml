@@ -1,22 +1,18 @@
-# The paper's single-frame model on a CPU's budget, with the default's data. It made weights/rn18.
+# The paper's single-frame model, with the default's data. It made weights/rn18.
 base: default
 model:
   backbone: resnet18.tv_in1k
+  pixels: 245760  # 672x384 for a 16:9 camera, 576x416 for 4:3
   feature_width: 128
   decoder_width: 128
   decoder_stages: 3
   detail_widths: null
-steps: 800
-crop: 256
-scale: [0.55, 1.2]
+steps: 6000
+batch: 24
+crop: 352
 learning_rate: 1.5e-3
-backbone_rate: 0.15
-frozen: [conv1, bn1, layer1]
-warm_up: 20
-other_cameras: 0.3
-street: 0
-validate_every: 400
-distillation:
-  share: 0.3
-  interval: 0.79
-  frames_per_drive: 30
+backbone_rate: 0.25
+labels: 0.45
+boxes: 0.45
+loss_zoom: 1
+validate_every: 3000

@@ -34,7 +34,7 @@ def adapt(
     from f2mf_ros.runtime.region import check_crop
     from f2mf_ros.system import processes
     from f2mf_ros.training.adapt import Adaptation, Job
-    from f2mf_ros.training.tasks.teacher import Teacher
+    from f2mf_ros.training.teacher import Teacher
 
     job = Job(
         find_drives(sources), ReadOptions(topic, fps, encoding, bit_depth), check_crop(crop), mask, weights, minutes

@@ -38,7 +38,7 @@ def _score_flow(sets: "dict[str, FlowSet]", weights: str, device: str, backend: 
 
 def _labeller(wanted: bool | None, classes: "Classes", device: "torch.device") -> "Labeller | None":
     """Left open, the teacher is used if that needs no download."""
-    from f2mf_ros.training.tasks.teacher import Teacher
+    from f2mf_ros.training.teacher import Teacher
 
     teacher = Teacher(o.TEACHER, device, CACHE)
     if wanted and teacher.classes != classes:

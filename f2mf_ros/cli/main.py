@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from f2mf_ros.cli import adapt, bench, doctor, evaluate, explain, export, flow, forecast, train
+from f2mf_ros.cli import adapt, bench, doctor, evaluate, explain, export, fetch, flow, forecast, train
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.system.memory import keep_freed_memory
 from f2mf_ros.system.signals import unwinding_on_signals
@@ -26,6 +26,7 @@ for command in (
     export.export,
     bench.bench,
     doctor.doctor,
+    fetch.fetch,
 ):
     app.command()(command)
 app.add_typer(train.app, name="train")

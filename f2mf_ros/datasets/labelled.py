@@ -1,6 +1,7 @@
-"""Sets of pictures with human labels, in the layouts of CamVid (SegNet's) and Cityscapes."""
+"""Sets of pictures with a human label for each pixel, as CamVid, Cityscapes, KITTI and BDD100K publish them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,44 @@ from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import list_pictures
 
-# The ids in gtFine's labelIds files of the 19 classes that are scored.
-CITYSCAPES_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+# What each number in a label file means. Any other number is void.
+CAMVID_IDS = dict(enumerate(CAMVID.names))
+TRAIN_IDS = dict(enumerate(CITYSCAPES.names))
+LABEL_IDS = dict(
+    zip((7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33), CITYSCAPES.names, strict=True)
+)
+FILES_SAMPLED = 20  # to tell CamVid's ids from Cityscapes', where the layout does not say
+
+# The class that takes in a finer one, for a model that lacks it.
+COARSER = {
+    "wall": "building",
+    "vegetation": "tree",
+    "terrain": "tree",
+    "traffic light": "sign",
+    "traffic sign": "sign",
+    "truck": "car",
+    "bus": "car",
+    "train": "car",
+    "person": "pedestrian",
+    "rider": "bicyclist",
+    "bicycle": "bicyclist",
+    "motorcycle": "bicyclist",
+}
+
+
+def class_id(name: str, classes: Classes) -> int | None:
+    """The class that `name` belongs to, if there is one."""
+    known = [candidate for candidate in (name, COARSER.get(name)) if candidate in classes.names]
+    return classes.names.index(known[0]) if known else None
+
+
+def _read_ids(annotation: Path) -> np.ndarray:
+    try:
+        with Image.open(annotation) as file:  # Pillow keeps a palette's indices, where OpenCV gives colours.
+            stored = np.asarray(file)
+    except OSError as error:
+        raise F2MFError(f"cannot read the labels {annotation}: {error}") from error
+    return stored[..., 0] if stored.ndim == 3 and (stored[..., :3] == stored[..., :1]).all() else stored
 
 
 @dataclass(frozen=True)
@@ -20,6 +57,7 @@ class LabelledSet:
     name: str
     classes: Classes
     pairs: tuple[tuple[Path, Path], ...]  # picture, labels
+    stored_names: dict[int, str]
 
     @property
     def description(self) -> str:
@@ -31,52 +69,63 @@ class LabelledSet:
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """RGB, and class ids with 255 for void."""
         picture, annotation = self.pairs[index]
-        rgb = read_picture(picture)
-        try:
-            with Image.open(annotation) as file:  # Pillow keeps a palette's indices, where OpenCV gives colours.
-                stored = np.asarray(file)
-        except OSError as error:
-            raise F2MFError(f"cannot read the labels {annotation}: {error}") from error
-        if stored.ndim == 3 and (stored[..., :3] == stored[..., :1]).all():
-            stored = stored[..., 0]
+        rgb, stored = read_picture(picture), _read_ids(annotation)
         if stored.shape != rgb.shape[:2]:
             raise F2MFError(
                 f"{annotation} must hold one class id for each of {rgb.shape[:2]} pixels, not {stored.shape}"
             )
         table = np.full(256, UNLABELLED, np.uint8)
-        table[list(CITYSCAPES_IDS if self.classes == CITYSCAPES else range(len(CAMVID)))] = range(len(self.classes))
+        table[list(self.stored_names)] = [class_id(name, self.classes) for name in self.stored_names.values()]
         return rgb, table[np.clip(stored, 0, 255)]
+
+    def mapped(self, classes: Classes) -> "LabelledSet":
+        """The same set, labelled with `classes`. Each of its own classes must belong to one of them."""
+        if missing := [name for name in self.stored_names.values() if class_id(name, classes) is None]:
+            raise F2MFError(
+                f"{self.name} has other classes ({', '.join(missing)}), which do not belong to any of: "
+                f"{', '.join(classes.names)}"
+            )
+        return replace(self, classes=classes)
+
+
+def _guess_ids(annotations: Sequence[Path]) -> dict[int, str]:
+    """CamVid's ids end with void at 11, so a set with Cityscapes' cars (13, or 26 in label ids) is not CamVid's."""
+    sampled = annotations[:: max(1, len(annotations) // FILES_SAMPLED)]
+    found = {int(number) for path in sampled for number in np.unique(_read_ids(path))}
+    return LABEL_IDS if 26 in found else TRAIN_IDS if 13 in found else CAMVID_IDS
+
+
+def _label_folder(split: Path) -> tuple[Path, dict[int, str] | None]:
+    """Where the labels of `split` would be, and their ids. In SegNet's layout the ids differ from set to set."""
+    if split.name == "image_2":  # KITTI
+        return split.parent / "semantic", LABEL_IDS
+    if split.match("images/10k/*"):  # BDD100K
+        return split.parents[2] / "labels/sem_seg/masks" / split.name, TRAIN_IDS
+    return split.parent / f"{split.name}annot", None
 
 
 def find_labelled(split: Path) -> LabelledSet | None:
     """The set whose pictures are in `split` (camvid/train, cityscapes/leftImg8bit/train), if it has labels."""
     split = split.absolute()
-    if (annotations := split.with_name(split.name + "annot")).is_dir() and split.is_dir():
-        classes = CAMVID
-        pairs = [(picture, annotations / f"{picture.stem}.png") for picture in list_pictures(split)]
-    elif split.parent.name == "leftImg8bit":
-        classes = CITYSCAPES
-        annotations = split.parent.parent / "gtFine" / split.name
+    if not split.is_dir():
+        return None
+    if split.parent.name == "leftImg8bit":
+        fine = split.parent.parent / "gtFine" / split.name
         pairs = [
-            (picture, annotations / picture.parent.name / picture.name.replace("leftImg8bit", "gtFine_labelIds"))
+            (picture, fine / picture.parent.name / picture.name.replace("leftImg8bit", "gtFine_labelIds"))
             for picture in sorted(split.glob("*/[!.]*_leftImg8bit.png"))
         ]
+        ids: dict[int, str] | None = LABEL_IDS
     else:
-        return None
+        folder, ids = _label_folder(split)
+        if not folder.is_dir():
+            return None
+        pairs = [(picture, folder / f"{picture.stem}.png") for picture in list_pictures(split)]
     if not pairs:
         raise F2MFError(f"{split} holds no pictures")
     for picture, annotation in pairs:
         if not annotation.is_file():
             raise F2MFError(f"{picture} has no labels: {annotation} is missing")
-    return LabelledSet(f"{split.parent.name}/{split.name}", classes, tuple(pairs))
-
-
-def open_training_set(path: Path) -> LabelledSet:
-    """The training split of the set at `path`, which may also be that split's own folder."""
-    for split in (path / "train", path / "leftImg8bit" / "train", path):
-        if split.is_dir() and (found := find_labelled(split)):
-            return found
-    raise F2MFError(
-        f"{path} is not a labelled set: expected train/ and trainannot/ (CamVid) or leftImg8bit/ and gtFine/ "
-        "(Cityscapes)"
-    )
+    ids = ids or _guess_ids([annotation for _, annotation in pairs])
+    classes = CAMVID if ids == CAMVID_IDS else CITYSCAPES
+    return LabelledSet(f"{split.parent.name}/{split.name}", classes, tuple(pairs), ids)

@@ -26,8 +26,7 @@ from f2mf_ros.system import processes
 from f2mf_ros.system.files import staged
 from f2mf_ros.training.data.clips import ClipCache, gather_clips
 from f2mf_ros.training.data.excerpts import HELD_OUT, SECONDS, Cutter, Split, evenly, split
-from f2mf_ros.training.data.lessons import Lessons, Pool
-from f2mf_ros.training.labels import Example
+from f2mf_ros.training.data.pools import Example, Pool, SegmenterData
 from f2mf_ros.training.loop import Run, Task, Trainer
 from f2mf_ros.training.plan import Plan
 from f2mf_ros.training.recipes import load_recipe
@@ -35,7 +34,7 @@ from f2mf_ros.training.recipes.forecaster import ForecasterRecipe
 from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
 from f2mf_ros.training.tasks.forecaster import ForecasterTask
 from f2mf_ros.training.tasks.segmenter import SegmenterTask
-from f2mf_ros.training.tasks.teacher import Teacher
+from f2mf_ros.training.teacher import Teacher
 
 log = logging.getLogger(__name__)
 
@@ -167,8 +166,8 @@ class Adaptation:
         examples = [example for labelled in processes.share_out(label, trained, "teacher") for example in labelled]
         classes, fitted = self._base.classes, self._work / "fitted"
         words = f"{len(examples)} frames, model-labelled by teacher {self._teacher.fingerprint}"
-        lessons = Lessons(classes, [], [Pool(examples, range(len(examples)), len(classes))], [1.0], [words])
-        self._fit(task := SegmenterTask(recipe, lessons), fitted)
+        data = SegmenterData(classes, [Pool(examples, len(classes), 1.0, words)], [])
+        self._fit(task := SegmenterTask(recipe, data), fitted)
         if processes.leads():
             new, old = (load_checkpoint(f / "segmenter.safetensors", "segmenter") for f in (fitted, self._old))
             mixed = {name: own.float().lerp(old.tensors[name].float(), KEPT_SHARE) for name, own in new.tensors.items()}

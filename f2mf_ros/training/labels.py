@@ -1,20 +1,20 @@
 """What the teacher's and the segmenter's training share: the held-out frames and the loss on labels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from f2mf_ros.classes import UNLABELLED, Classes
+from f2mf_ros.classes import Classes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.training.data.pools import Example
 from f2mf_ros.training.parallel import total
 
-Example = tuple[np.ndarray, np.ndarray]  # a picture and its labels
-
+FEW_PIXELS = 8  # A class with so few in a batch has a noisy IoU, and counts half.
 RUN = 4  # Neighbouring frames look alike, so they are held out in runs.
 
 
@@ -28,36 +28,37 @@ def hold_out(count: int, share: float) -> tuple[list[int], list[int]]:
     return sorted(set(range(count)) - set(held)), held
 
 
+def _iou_loss(right: Tensor, wanted: Tensor, wrong: Tensor) -> Tensor:
+    """One minus the soft IoU, averaged over classes. Unlike cross-entropy it cares for small ones."""
+    weight = wanted / (wanted + FEW_PIXELS)
+    return 1 - (weight * right / (wanted + wrong + 1)).sum() / weight.sum().clamp_min(1e-6)
+
+
 def overlap_loss(probabilities: Tensor, target: Tensor) -> Tensor:
-    """One minus the batch's soft IoU, averaged over classes. Unlike cross-entropy it cares for small ones."""
+    """The IoU loss of a batch of BxKxHxW probabilities."""
     both, wanted, given = total(
         torch.stack([x.sum((0, 2, 3)) for x in (probabilities * target, target, probabilities)])
     )
-    either = given + wanted - both
-    weight = wanted / (wanted + 8)  # A class with a few pixels has a noisy IoU.
-    return 1 - (weight * both / (either + 1)).sum() / weight.sum().clamp_min(1e-6)
+    return _iou_loss(both, wanted, given - both)
 
 
-def label_shares(labels: Tensor, classes: int, size: Sequence[int]) -> Tensor:
-    """BxHxW ids to Bxclassesxhxw: each class's share of a cell. Unlabelled pixels count for none."""
-    fine = F.interpolate(labels[:, None], (2 * size[0], 2 * size[1]), mode="nearest-exact")
-    ids = torch.arange(classes, device=labels.device, dtype=labels.dtype).view(1, -1, 1, 1)
-    hits = (fine == ids).to(torch.uint8)
-    return (hits[..., ::2, ::2] + hits[..., 1::2, ::2] + hits[..., ::2, 1::2] + hits[..., 1::2, 1::2]) / 4
+def label_loss(logits: Tensor, labels: Tensor, allowed: Tensor, overlap: float) -> Tensor:
+    """BxKxhxw logits against BxHxW partial labels. `allowed` is 256xK: the classes that each label allows.
 
-
-def label_loss(logits: Tensor, shares: Tensor, overlap: float) -> Tensor:
-    log_probabilities = logits.float().contiguous().log_softmax(1)
-    loss = -total((shares * log_probabilities).sum()) / total(shares.sum()).clamp_min(1)
+    The cross-entropy is that of the sum of the allowed classes. In the soft IoU, only a class that a label rules out
+    is wrong, and only one that it names is right.
+    """
+    labels = F.interpolate(labels[:, None], logits.shape[-2:], mode="nearest-exact")[:, 0]
+    allowed = allowed[labels.long()]
+    log_probabilities = logits.permute(0, 2, 3, 1).float().log_softmax(3)
+    count = allowed.sum(3, keepdim=True)
+    informative = (count < logits.shape[1]).sum().float()
+    loss = -total(log_probabilities.masked_fill(~allowed, -1e4).logsumexp(3).sum()) / total(informative).clamp_min(1)
     if overlap:
-        loss = loss + overlap * overlap_loss(log_probabilities.exp() * shares.sum(1, keepdim=True), shares)
+        probabilities, named = log_probabilities.exp(), allowed & (count == 1)
+        sums = [x.sum((0, 1, 2)) for x in (probabilities * named, named.float(), probabilities * ~allowed)]
+        loss = loss + overlap * _iou_loss(*total(torch.stack(sums)))
     return loss
-
-
-def to_labels(logits: Tensor, size: Sequence[int], threshold: float = 0.0) -> np.ndarray:
-    """1xKxhxw logits to an id map of `size`, unlabelled where no class reaches `threshold`."""
-    sureness, labels = upsample(logits.float(), tuple(size))[0].softmax(0).max(0)
-    return labels.masked_fill(sureness < threshold, UNLABELLED).byte().cpu().numpy()
 
 
 def score_held_out(
@@ -65,5 +66,5 @@ def score_held_out(
 ) -> dict[str, float]:
     confusion = Confusion(len(classes))
     for rgb, truth in held:
-        confusion.add(truth, to_labels(segment(rgb), truth.shape))
+        confusion.add(truth, upsample(segment(rgb).float(), truth.shape)[0].argmax(0).byte().cpu().numpy())
     return {"miou": confusion.miou(), "miou_moving": confusion.miou(classes.moving)}

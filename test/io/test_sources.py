@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 from f2mf_ros.classes import CAMVID, CITYSCAPES
-from f2mf_ros.datasets.labelled import open_training_set
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
+from f2mf_ros.training.data.segmentation import open_training_set
 from support.drives import (
     EPOCH,
     MS,

@@ -9,7 +9,7 @@ from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from f2mf_ros.datasets.labelled import CITYSCAPES_IDS
+from f2mf_ros.datasets.labelled import LABEL_IDS
 from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.frame import Frame
 from f2mf_ros.io.flow_files import flo_bytes, kitti_bytes
@@ -107,7 +107,7 @@ def write_cityscapes(root, split="train", clips=3, sequences=False):
             if i == 19:
                 write_picture(root / "leftImg8bit" / f"{name}_leftImg8bit.png", view.rgb)
                 write_picture(
-                    root / "gtFine" / f"{name}_gtFine_labelIds.png", np.array(CITYSCAPES_IDS, np.uint8)[view.labels]
+                    root / "gtFine" / f"{name}_gtFine_labelIds.png", np.array(list(LABEL_IDS), np.uint8)[view.labels]
                 )
     return root
 

@@ -7,7 +7,9 @@ def overrides(*settings):
 
 SHORT = overrides("steps=2", "batch=2")
 TEACHER = SHORT + overrides(
-    "model={backbone: test_vit, pretrained: false, layers: [1], token_channels: 64, pixels: 9000, width: 8}"
+    "model={backbone: test_vit, pretrained: false, layers: [1], token_channels: 64, pixels: 9000, width: 8}",
+    "crop=64",
+    "street=0",
 )
 SEGMENTER = SHORT + overrides("pretrained=false", "crop=64", "model.pixels=6144")
 FORECASTER = SHORT + overrides("streets=0", "validation_samples=2")

@@ -14,7 +14,7 @@ from f2mf_ros.training import adapt
 from f2mf_ros.training.adapt import Adaptation, Outcome
 from f2mf_ros.training.data.excerpts import HELD_OUT, Cutter, evenly, split
 from f2mf_ros.training.recipes import load_recipe
-from f2mf_ros.training.tasks.teacher import Teacher
+from f2mf_ros.training.teacher import Teacher
 from support.command import f2mf, torchrun
 from support.drives import street_frames, write_camvid, write_video
 from support.recipes import TEACHER

@@ -31,7 +31,7 @@ def test_from_labels_and_an_unlabelled_bag_to_weights_that_run(camvid, tmp_path)
     assert (
         train("segmenter", camvid, out, "--drives", bag, "--teacher", out / "teacher.safetensors", *SEGMENTER) is None
     )
-    assert "7 frames of 1 drives, model-labelled" in load(out, "segmenter").card.training["data"][1]
+    assert "7 pictures of 1 drives and 0 folders, model-labelled" in load(out, "segmenter").card.training["data"][1]
     assert train("forecaster", bag, out, *FORECASTER) is None
     assert load(out, "forecaster").card.segmenter == load(out, "segmenter").fingerprint
     pipeline = Pipeline(weights=out)
@@ -87,7 +87,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_another_seed_does_not(camvid, 
 def test_a_later_stage_starts_from_an_earlier_one(camvid, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     assert train("segmenter", camvid, first, *SEGMENTER, *SMALL) is None
-    options = ["--recipe", "second", "--start", first, *SEGMENTER, *SMALL, *overrides("paste=1", "seed=5")]
+    options = ["--start", first, *SEGMENTER, *SMALL, *overrides("paste=1", "seed=5")]
     assert train("segmenter", camvid, second, *options) is None
     before, after = load(first, "segmenter"), load(second, "segmenter")
     assert after.card.training["started_from"]["fingerprint"] == before.fingerprint

@@ -5,8 +5,7 @@ from typer import Typer
 from f2mf_ros.cli.train.flow import flow
 from f2mf_ros.cli.train.forecaster import forecaster
 from f2mf_ros.cli.train.paper import paper
-from f2mf_ros.cli.train.segmenter import segmenter
-from f2mf_ros.cli.train.teacher import teacher
+from f2mf_ros.cli.train.segmenter import segmenter, teacher
 
 app = Typer(help="Train a network. Run the same command again to resume.", no_args_is_help=True)
 

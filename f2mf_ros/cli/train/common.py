@@ -4,14 +4,13 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from f2mf_ros.cli.fleet import join_team
 
 if TYPE_CHECKING:
     from f2mf_ros.training.loop import Task
 
-Labelled = Annotated[Path, Argument(help="A labelled set in the layout of CamVid or Cityscapes.")]
 Out = Annotated[Path, Option(help="The folder for the weights.")]
 RecipeName = Annotated[str, Option("--recipe", help="The name of a shipped recipe, or a YAML file.")]
 Overrides = Annotated[list[str] | None, Option("--set", help="Change the recipe, like steps=100 or model.width=64.")]

@@ -1,48 +1,99 @@
-"""`f2mf train segmenter`."""
+"""`f2mf train segmenter` and `f2mf train teacher`."""
 
 import math
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from f2mf_ros.cli import options as o
 from f2mf_ros.cli.fleet import join_team
-from f2mf_ros.cli.options import TEACHER, Cache, Device, Fps, TeacherPath, Topic, Workers
-from f2mf_ros.cli.train.common import FitMinutes, Labelled, Minutes, Out, Overrides, RecipeName, Start, run_task
+from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.system.cache import CACHE
+
+if TYPE_CHECKING:
+    from f2mf_ros.training.data.segmentation import Sources
+
+Sets = Annotated[list[Path], Argument(help="Sets with a label for each pixel, and sets with boxes.")]
+Drives = Annotated[list[str] | None, Option(help="An unlabelled drive, or a folder of them.")]
+Stills = Annotated[list[Path] | None, Option(help="A folder of unlabelled pictures.")]
+Regions = Annotated[Path | None, Option(help="A CSV file of rough polygons, such as those of the ego vehicle.")]
+
+
+def _sources(
+    sets: list[Path], drives: list[str] | None, stills: list[Path] | None, regions: Path | None, topic: str, fps: float
+) -> "Sources":
+    from f2mf_ros.datasets.regions import read_regions
+    from f2mf_ros.frame import ReadOptions
+    from f2mf_ros.io.sources import find_drives
+    from f2mf_ros.training.data.segmentation import Sources, open_training_set
+
+    return Sources(
+        [open_training_set(path) for path in sets],
+        find_drives(drives or ()),
+        stills or (),
+        read_regions(regions) if regions else {},
+        ReadOptions(topic, fps),
+    )
 
 
 def segmenter(
-    data: Labelled,
+    sets: Sets,
     out: Out,
-    drives: Annotated[
-        list[str] | None, Option(help="An unlabelled drive, or a folder of them, for the teacher to label.")
-    ] = None,
-    teacher: TeacherPath = TEACHER,
+    drives: Drives = None,
+    stills: Stills = None,
+    regions: Regions = None,
+    teacher: o.TeacherPath = o.TEACHER,
     recipe: RecipeName = "default",
     overrides: Overrides = None,
-    device: Device = "auto",
-    topic: Topic = "",
-    fps: Fps = 0,
-    cache: Cache = CACHE,
-    workers: Workers = 0,
+    device: o.Device = "auto",
+    topic: o.Topic = "",
+    fps: o.Fps = 0,
+    cache: o.Cache = CACHE,
+    workers: o.Workers = 0,
     minutes: Minutes = math.inf,
     start: Start = "",
     fit_minutes: FitMinutes = math.inf,
 ) -> None:
-    """Train the single-frame model on human labels, and on the teacher's labels of unlabelled drives."""
-    from f2mf_ros.datasets.labelled import open_training_set
-    from f2mf_ros.frame import ReadOptions
-    from f2mf_ros.io.sources import find_drives
-    from f2mf_ros.training.data.lessons import gather_lessons
+    """Train the single-frame model on human labels, and on the teacher's labels of boxed and unlabelled pictures."""
+    from f2mf_ros.datasets.boxes import BoxedSet
+    from f2mf_ros.training.data.segmentation import Gatherer
     from f2mf_ros.training.recipes import load_recipe
     from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
     from f2mf_ros.training.tasks.segmenter import SegmenterTask
-    from f2mf_ros.training.tasks.teacher import Teacher
+    from f2mf_ros.training.teacher import Teacher
 
     settings = load_recipe(SegmenterRecipe, "segmenter", recipe, overrides or ())
-    chosen = join_team(device)
-    labeller = Teacher(teacher, chosen, cache) if drives else None
-    lessons = gather_lessons(
-        settings, open_training_set(data), find_drives(drives or ()), labeller, ReadOptions(topic, fps)
-    )
-    run_task(SegmenterTask(settings, lessons), out, device, workers, minutes, start, fit_minutes)
+    sources, chosen = _sources(sets, drives, stills, regions, topic, fps), join_team(device)
+    needs_teacher = drives or stills or any(isinstance(found, BoxedSet) for found in sources.sets)
+    labeller = Teacher(teacher, chosen, cache) if needs_teacher else None
+    task = SegmenterTask(settings, Gatherer(settings, sources, labeller, chosen, cache).gather())
+    run_task(task, out, device, workers, minutes, start, fit_minutes)
+
+
+def teacher(
+    sets: Sets,
+    out: Out,
+    drives: Drives = None,
+    regions: Regions = None,
+    recipe: RecipeName = "default",
+    overrides: Overrides = None,
+    device: o.Device = "auto",
+    topic: o.Topic = "",
+    fps: o.Fps = 0,
+    cache: o.Cache = CACHE,
+    workers: o.Workers = 0,
+    minutes: Minutes = math.inf,
+    start: Start = "",
+    fit_minutes: FitMinutes = math.inf,
+) -> None:
+    """Train the large segmenter on human labels and boxes. Of the drives, it uses those that have regions."""
+    from f2mf_ros.training.data.segmentation import Gatherer
+    from f2mf_ros.training.recipes import load_recipe
+    from f2mf_ros.training.recipes.segmenter import TeacherRecipe
+    from f2mf_ros.training.tasks.segmenter import TeacherTask
+
+    settings = load_recipe(TeacherRecipe, "teacher", recipe, overrides or ())
+    sources = _sources(sets, drives, None, regions, topic, fps)
+    task = TeacherTask(settings, Gatherer(settings, sources, None, join_team(device), cache).gather())
+    run_task(task, out, device, workers, minutes, start, fit_minutes)

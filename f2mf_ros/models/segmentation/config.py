@@ -1,18 +1,25 @@
 """The segmenters' architectures, as recipes give them and checkpoints record them."""
 
-from pydantic import Field, PositiveInt
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from f2mf_ros.models.config import Settings
 from f2mf_ros.models.sizing import IMAGENET_MEAN, IMAGENET_STD
 
 
 class TeacherConfig(Settings):
-    backbone: str = "vit_small_patch14_dinov2.lvd142m"
+    """The defaults are those of the first release, whose checkpoints do not name the later settings."""
+
+    backbone: str = "vit_small_patch14_dinov2.lvd142m"  # any of timm's vision transformers
     pretrained: bool = True
-    layers: tuple[int, ...] = (5, 8, 11)  # counted from 0
+    layers: tuple[int, ...] = (5, 8, 11)  # those that the head reads, counted from 0
     token_channels: PositiveInt = 384
-    pixels: PositiveInt = 672 * 504
+    pixels: PositiveInt = 672 * 504  # the area of the working size
     width: PositiveInt = 128
+    head: Literal["tokens", "detail"] = "tokens"
+    adapter_rank: NonNegativeInt = 0  # of the learnt change to each linear layer of the backbone
+    ego_vehicle: bool = False  # one more output after the classes, for the bonnet, dashboard and mirror
 
 
 class SegmenterConfig(Settings):
@@ -24,3 +31,4 @@ class SegmenterConfig(Settings):
     decoder_width: PositiveInt = 128
     decoder_stages: int = Field(3, ge=1, le=3)  # each doubles the resolution
     detail_widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None  # at strides 16, 8 and 4
+    ego_vehicle: bool = False  # one more output after the classes, for the bonnet, dashboard and mirror

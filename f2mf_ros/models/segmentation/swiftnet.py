@@ -99,6 +99,7 @@ class SwiftNet(nn.Module):
         self.taps = [by_stride[stride] for stride in reversed(STRIDES)]
         channels = [info.channels()[i] for i in self.taps]
         self.channels_last_maps = getattr(self.backbone, "output_fmt", None) == "NHWC"
+        classes += config.ego_vehicle
         self.pooling = PyramidPooling(channels[0], config.feature_width)
         self.decoder = Decoder(config.feature_width, [config.decoder_width] * config.decoder_stages, classes)
         self.detail = (

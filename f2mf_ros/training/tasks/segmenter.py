@@ -1,6 +1,7 @@
-"""Training the segmenter."""
+"""Training the segmenter and the teacher, on the same crops and the same loss."""
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -9,43 +10,56 @@ from torch import Tensor, nn
 
 from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.models.checkpoint import Card
-from f2mf_ros.models.segmentation.swiftnet import SwiftNet
+from f2mf_ros.models.checkpoint import Card, Kind
+from f2mf_ros.models.segmentation.swiftnet import STRIDES, SwiftNet
+from f2mf_ros.models.segmentation.teacher import TeacherNet, fetch_backbone
 from f2mf_ros.models.sizing import resize_picture, working_size
 from f2mf_ros.ops.sampling import upsample
-from f2mf_ros.training.data.augment import other_camera, paste, random_crop
-from f2mf_ros.training.data.lessons import Lessons
-from f2mf_ros.training.labels import Example, label_loss, label_shares, score_held_out
-from f2mf_ros.training.loop import Batch, Task
-from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
+from f2mf_ros.training.data.augment import paste, random_crop
+from f2mf_ros.training.data.lighting import draw_lighting, relight
+from f2mf_ros.training.data.partial import allowed_classes
+from f2mf_ros.training.data.pools import Example, SegmenterData
+from f2mf_ros.training.labels import label_loss, score_held_out
+from f2mf_ros.training.recipes.segmenter import SegmentationRecipe, SegmenterRecipe, TeacherRecipe
+from f2mf_ros.training.task import Batch, Task
+
+COARSE_DECODER_WEIGHT = 0.4  # of the loss of the decoder without skips, which only reads forecast features
 
 
-class SegmenterTask(Task):
-    recipe: SegmenterRecipe
-    model: SwiftNet
+class SegmentationTask(Task):
+    recipe: SegmentationRecipe
+    capturable = True
 
-    def __init__(self, recipe: SegmenterRecipe, lessons: Lessons) -> None:
-        torch.manual_seed(recipe.seed)
-        self.recipe, self.lessons = recipe, lessons
-        self.model = SwiftNet(recipe.model, len(lessons.classes), recipe.pretrained)
-        try:
-            self.frozen = [self.model.backbone.get_submodule(name).requires_grad_(False) for name in recipe.frozen]
-        except AttributeError as error:
-            raise F2MFError(f"`frozen` names a module that {recipe.model.backbone} lacks: {error}") from error
+    def __init__(
+        self, kind: Kind, recipe: SegmentationRecipe, data: SegmenterData, model: nn.Module, multiple: int
+    ) -> None:
+        """The sides of the model's input are multiples of `multiple`."""
+        self.recipe, self.data, self.model, self._multiple = recipe, data, model, multiple
+        self._allowed = torch.tensor(allowed_classes(data.classes)[:, : len(data.classes) + recipe.model.ego_vehicle])
+        self._allowed[~self._allowed.any(1)] = True  # A model with no output for the ego vehicle ignores its pixels.
+        self._sky = data.classes.names.index("sky")
         self.card = Card(
-            kind="segmenter",
+            kind=kind,
             architecture=recipe.model.model_dump(),
-            classes=lessons.classes,
-            training={"data": lessons.words},
+            classes=data.classes,
+            training={"data": [pool.description for pool in data.pools]},
         )
+
+    @abstractmethod
+    def logits(self, image: Tensor) -> list[Tensor]:
+        """The model's own map and, if it has a second decoder, that one's."""
+
+    def to(self, device: torch.device) -> None:
+        super().to(device)
+        self._allowed = self._allowed.to(device)
 
     def _crop(self, rng: np.random.Generator, rare: bool, other_lens: bool) -> tuple[Example, int]:
         """A crop and, if `rare`, the class that it is centred on."""
-        recipe, lessons = self.recipe, self.lessons
-        (rgb, labels), centre = lessons.pools[rng.choice(len(lessons.pools), p=lessons.odds)].draw(rng, rare)
+        recipe = self.recipe
+        (rgb, labels), centre, label = self.data.pool(rng).draw(rng, rare)
         scale = math.sqrt(recipe.model.pixels / labels.size) * math.exp(rng.uniform(*np.log(recipe.scale)))
-        crop = random_crop(rng, rgb, labels, recipe.crop, scale, centre, other_lens)
-        return crop, int(labels[centre[1], centre[0]]) if centre else UNLABELLED
+        side = max(2, recipe.crop // self._multiple) * self._multiple
+        return random_crop(rng, rgb, labels, side, scale, centre, other_lens), label
 
     def sample(self, rng: np.random.Generator) -> dict[str, Any]:
         recipe = self.recipe
@@ -55,25 +69,22 @@ class SegmenterTask(Task):
             (other_rgb, other_labels), label = self._crop(rng, rare=True, other_lens=False)
             if label != UNLABELLED:
                 rgb, labels = paste(rgb, labels, other_rgb, other_labels == label, label)
-        return {"rgb": other_camera(rng, rgb) if changed else rgb, "labels": labels}
+        return {"rgb": rgb, "labels": labels, **draw_lighting(rng, rgb, changed)}
 
     def loss(self, batch: Batch) -> Tensor:
-        encoded = self.model(batch["rgb"].permute(0, 3, 1, 2) / 255)
-
-        def against_labels(logits: Tensor) -> Tensor:
-            shares = label_shares(batch["labels"], logits.shape[1], logits.shape[-2:])
-            return label_loss(logits, shares, self.recipe.overlap_loss)
-
-        size = [side * self.recipe.loss_zoom for side in encoded.logits.shape[-2:]]
-        loss = against_labels(upsample(encoded.logits, tuple(size)))
-        return loss + 0.4 * against_labels(self.model.decoder(encoded.features)) if self.model.detail else loss
+        recipe, labels = self.recipe, batch["labels"]
+        image = relight(batch["rgb"].permute(0, 3, 1, 2) / 255, (labels == self._sky)[:, None].float(), batch)
+        fine, *coarse = self.logits(image.contiguous(memory_format=torch.channels_last))
+        fine = upsample(fine, tuple(side * recipe.loss_zoom for side in fine.shape[-2:]))
+        own, *others = (label_loss(logits, labels, self._allowed, recipe.overlap_loss) for logits in (fine, *coarse))
+        return own + COARSE_DECODER_WEIGHT * sum(others)
 
     def validate(self, device: torch.device) -> dict[str, float]:
         def segment(rgb: np.ndarray) -> Tensor:
-            size = working_size(rgb.shape[0], rgb.shape[1], self.recipe.model.pixels)
-            return self.model(resize_picture(torch.from_numpy(rgb).to(device), size)).logits
+            size = working_size(rgb.shape[0], rgb.shape[1], self.recipe.model.pixels, self._multiple)
+            return self.logits(resize_picture(torch.from_numpy(rgb).to(device), size))[0]
 
-        return score_held_out(self.lessons.classes, self.lessons.held_out, segment)
+        return score_held_out(self.data.classes, self.data.held_out, segment)
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         named = [(name, parameter) for name, parameter in self.model.named_parameters() if parameter.requires_grad]
@@ -82,7 +93,36 @@ class SegmenterTask(Task):
             ([parameter for name, parameter in named if not name.startswith("backbone.")], 1.0),
         ]
 
+
+class SegmenterTask(SegmentationTask):
+    model: SwiftNet
+
+    def __init__(self, recipe: SegmenterRecipe, data: SegmenterData) -> None:
+        torch.manual_seed(recipe.seed)
+        model = SwiftNet(recipe.model, len(data.classes), recipe.pretrained)
+        super().__init__("segmenter", recipe, data, model, STRIDES[-1])
+        try:
+            self._frozen = [model.backbone.get_submodule(name).requires_grad_(False) for name in recipe.frozen]
+        except AttributeError as error:
+            raise F2MFError(f"`frozen` names a module that {recipe.model.backbone} lacks: {error}") from error
+
+    def logits(self, image: Tensor) -> list[Tensor]:
+        encoded = self.model(image)
+        return [encoded.logits, self.model.decoder(encoded.features)] if self.model.detail else [encoded.logits]
+
     def set_training(self, done: float) -> None:
         super().set_training(done)
-        for module in self.frozen:
+        for module in self._frozen:
             module.eval()
+
+
+class TeacherTask(SegmentationTask):
+    def __init__(self, recipe: TeacherRecipe, data: SegmenterData) -> None:
+        if recipe.model.pretrained:
+            fetch_backbone(recipe.model)
+        torch.manual_seed(recipe.seed)
+        model = TeacherNet(recipe.model, len(data.classes))
+        super().__init__("teacher", recipe, data, model, model.multiple)
+
+    def logits(self, image: Tensor) -> list[Tensor]:
+        return [self.model(image)]
