@@ -11,7 +11,7 @@ model:
 steps: 6000
 batch: 16
 crop: 448
-scale: [0.7, 1.5]
+scale: [0.8, 1.5]
 learning_rate: 2.0e-3
 backbone_rate: 0.25
 warm_up: 60
