@@ -10,13 +10,16 @@ from f2mf_ros.scene.epipolar import CameraMotion, dot, estimate_motion
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.keypoints import median
 from f2mf_ros.scene.lens import View
-from f2mf_ros.scene.mounting import LARGEST_DIRECTION_ERROR, LEAST_PARALLAX, Mounting
+from f2mf_ros.scene.mounting import Mounting
 from f2mf_ros.scene.road import RoadFlow, measure_distance
 
 FASTEST = 90.0  # m/s
 HARDEST_BRAKING = 12.0  # m/s²
 SPEED_JITTER = (1.0, 0.2)  # m/s and a share of the speed: what uneven stamps do to the odometry's speed
 TURN_JITTER = math.radians(2)  # between the odometry's turn and the flow's
+SLIDING = 0.3  # sideways over forward motion, beyond which the wheels do not steer as a car's do
+DIRECTION_SPREAD = math.radians(1.5)  # of the true direction of travel about the one that the mounting predicts
+REFLECTION = 0.5  # Near road flows faster than this share of the scene's median.
 ACCELERATION = 2.0  # m/s², typical
 ROAD_SPEED_NOISE = (0.1, 0.08)  # m/s and a share of the speed, over a tenth of a second
 ODOMETRY_SPEED_NOISE = (0.05, 0.02)
@@ -36,6 +39,7 @@ class Step(NamedTuple):
     shift: np.ndarray  # x, y, z in metres
     turn: float  # radians to the left
     speed_error: float  # m/s
+    correction: float  # m/s by which the speed changed beyond what a vehicle can do, because it was wrong before
 
 
 class Pictures(NamedTuple):
@@ -44,8 +48,7 @@ class Pictures(NamedTuple):
     greys: tuple[np.ndarray, np.ndarray]  # the present and the earlier picture
     strength: np.ndarray  # of corners, at half the size
     is_ground: np.ndarray  # uint8, at half the size
-    rays: np.ndarray  # Nx3, to points that stand still
-    earlier_rays: np.ndarray  # to the same points in the earlier picture
+    rays: np.ndarray  # 2xNx3: to points that stand still, in the present and in the earlier picture
 
 
 class EgoMotion:
@@ -60,18 +63,21 @@ class EgoMotion:
         self._still = np.zeros(2)  # the seconds and metres of odometry for which the picture has stood still
 
     @property
+    def speed_error(self) -> float:
+        return math.sqrt(self._variance)
+
+    @property
     def frozen(self) -> bool:
         return bool(self._still[0] >= FROZEN_SECONDS and self._still[1] >= FROZEN_METRES)
 
     def step(self, view: View, pictures: Pictures, seconds: float, odometry: np.ndarray | None) -> Step:
         """`odometry` is 4x4: the vehicle's present frame in its earlier one."""
-        mounting, ground = self._mounting, self._ground
+        mounting, ground, earlier_speed = self._mounting, self._ground, self.speed
         self._variance += (ACCELERATION**2) * seconds
         turn = self.yaw_rate * seconds
         expected = mounting.direction(turn, self.speed * seconds)
-        motion = estimate_motion(pictures.rays, pictures.earlier_rays, turn, expected, view.pixel_angle)
-        moving = motion is not None and motion.parallax > LEAST_PARALLAX
-        clear = motion is not None and moving and motion.direction_error < LARGEST_DIRECTION_ERROR
+        motion = estimate_motion(*pictures.rays, turn, expected, view.pixel_angle)
+        clear = motion is not None and motion.clear
         if odometry is not None and not self._believable(odometry, motion, clear, seconds):
             odometry = None
         self._watch_for_freezing(pictures, view, odometry, seconds)
@@ -81,38 +87,40 @@ class EgoMotion:
             ground.turn(rotation)
         else:
             turn = turn if odometry is None else _turn(odometry)
-            rotation = cv2.Rodrigues(np.array([0.0, 0.0, -turn]))[0]
-        ground.predict(seconds, mounting.slope, mounting.given or mounting.learnt)
+            rotation = _turning(turn)
+        settled = mounting.given or mounting.learnt
+        ground.predict(seconds, mounting.slope, settled)
         direction = mounting.direction(turn, self.speed * seconds)
         if motion is not None and clear:
             ground.observe_travel(motion, seconds)
-            direction = motion.direction * math.copysign(1, motion.direction[0])
+            share = 1 / (1 + (motion.direction_error / DIRECTION_SPREAD) ** 2) if settled else 1
+            direction += share * (motion.direction * math.copysign(1, motion.direction[0]) - direction)
 
-        road_speed = self._road_speed(view, pictures, rotation, direction, seconds, odometry, moving)
+        guess = self._guess_speed(odometry, seconds) * seconds / mounting.height
+        road = self._road.match(view, *pictures[:3], ground, rotation, direction * guess)
+        road_speed = self._road_speed(view, road, rotation, direction, seconds, motion)
         if odometry is not None:
             self.speed, self.source = float(odometry[0, 3]) / seconds, "odometry"
             self._variance = _variance(ODOMETRY_SPEED_NOISE, self.speed)
-            if road_speed is not None and clear and abs(self.speed) > 1 and (mounting.given or mounting.learnt):
+            if road_speed is not None and clear and abs(self.speed) > 1 and settled:
                 mounting.compare_speeds(road_speed, self.speed)
         else:
             if road_speed is not None:
                 self._observe_speed(road_speed, seconds)
             self.source = "flow" if self._variance < TRUSTED_SPEED_ERROR**2 + (0.1 * self.speed) ** 2 else "none"
 
-        if odometry is not None and mounting.given:
-            lever = (*mounting.offset, 0)
-            shift = odometry[:3, :3].T @ (odometry[:3, 3] - lever) + lever
-            shift[2] = shift[:2] @ ground.slope
-        else:
-            shift = direction * self.speed * seconds
-        sliding = odometry is not None and abs(odometry[1, 3]) > 0.2 * abs(odometry[0, 3]) + 2 * abs(turn)
+        # A vehicle's odometry is better at speed than at sideways motion, unless it really moves sideways.
+        shift, sliding = direction * self.speed * seconds, False
+        if odometry is not None and abs(odometry[1, 3]) > SLIDING * abs(odometry[0, 3]) + 2 * abs(turn):
+            shift[1], sliding = odometry[1, 3], True
         if motion is not None and not sliding:
             distance = None if self.source == "none" else self.speed * seconds
             mounting.observe(motion, distance, odometry is not None, seconds)
         share = 1 - math.exp(-seconds / YAW_RATE_SECONDS)
         self.yaw_rate += share * (turn / seconds - self.yaw_rate)
         self.velocity = shift[:2] / seconds
-        return Step(seconds, rotation, shift, turn, math.sqrt(self._variance))
+        correction = max(abs(self.speed - earlier_speed) - ACCELERATION * seconds, 0)
+        return Step(seconds, rotation, shift, turn, self.speed_error, correction)
 
     def _believable(self, odometry: np.ndarray, motion: CameraMotion | None, moving: bool, seconds: float) -> bool:
         """False for odometry that jumps, or that stands still while the scene flows past."""
@@ -130,35 +138,34 @@ class EgoMotion:
         return steady or abs(forwards - self.speed) < slack + 3 * math.sqrt(self._variance)
 
     def _watch_for_freezing(self, pictures: Pictures, view: View, odometry: np.ndarray | None, seconds: float) -> None:
-        flow = pictures.rays - pictures.earlier_rays
+        flow = pictures.rays[0] - pictures.rays[1]
         if odometry is not None and len(flow) and median(dot(flow, flow), 0.9) < (STILL_FLOW * view.pixel_angle) ** 2:
             distance = abs(odometry[0, 3])
             self._still += (seconds, distance if distance > seconds else 0)  # from 1 m/s
         else:
             self._still = np.zeros(2)
 
+    def _guess_speed(self, odometry: np.ndarray | None, seconds: float) -> float:
+        if self.source != "none":
+            return self.speed
+        return TRIAL_SPEEDS[self._losses % len(TRIAL_SPEEDS)] if odometry is None else odometry[0, 3] / seconds
+
     def _road_speed(
         self,
         view: View,
-        pictures: Pictures,
+        road: np.ndarray,
         rotation: np.ndarray,
         direction: np.ndarray,
         seconds: float,
-        odometry: np.ndarray | None,
-        moving: bool,
+        motion: CameraMotion | None,
     ) -> float | None:
-        guess = self.speed if odometry is None else odometry[0, 3] / seconds
-        if odometry is None and self.source == "none" and moving:
-            guess = TRIAL_SPEEDS[self._losses % len(TRIAL_SPEEDS)]
-        scale = seconds / self._mounting.height  # from m/s to camera heights a frame
-        rays, earlier = self._road.match(view, *pictures[:3], self._ground, rotation, direction * guess * scale)
-        if moving:  # What stays in place then is a reflection, dirt, or the vehicle's own shadow.
-            flow = rays / np.sqrt(dot(rays, rays))[:, None] - earlier @ rotation
-            kept = dot(flow, flow) > (LEAST_PARALLAX * view.pixel_angle) ** 2
-            rays, earlier = rays[kept], earlier[kept]
-        distance = measure_distance(rays, earlier, direction, self._ground, view.pixel_angle, seconds)
+        if motion is not None and motion.clear:
+            # What stays in place, or goes the wrong way, is dirt, a reflection, or the vehicle's own shadow.
+            flow, outwards = road[0] - road[1], (road[1] @ rotation.T - road[0]) @ motion.direction
+            road = road[:, (dot(flow, flow) > (REFLECTION * motion.parallax * view.pixel_angle) ** 2) & (outwards > 0)]
+        distance = measure_distance(road[0], road[1] @ rotation.T, direction, self._ground, view.pixel_angle, seconds)
         self._losses = self._losses + 1 if distance is None else 0
-        return None if distance is None else distance / scale
+        return None if distance is None else distance * self._mounting.height / seconds
 
     def _observe_speed(self, speed: float, seconds: float) -> None:
         noise, error = _variance(ROAD_SPEED_NOISE, speed) * 0.1 / seconds, speed - self.speed
@@ -166,6 +173,10 @@ class EgoMotion:
         gain = self._variance / (self._variance + noise)
         self.speed += gain * error
         self._variance *= 1 - gain
+
+
+def _turning(turn: float) -> np.ndarray:
+    return cv2.Rodrigues(np.array([0.0, 0.0, -turn]))[0]
 
 
 def _turn(odometry: np.ndarray) -> float:

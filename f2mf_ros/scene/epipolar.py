@@ -13,6 +13,8 @@ ITERATIONS = 4
 FLOW_NOISE = 0.08  # pixels: the least error that is assumed of a point's flow
 ROTATION_SPREAD = 0.03  # radians that a rotation may differ from the guess
 DIRECTION_SPREAD = 0.15  # the same for the direction. It decides only while the camera stands still.
+LEAST_PARALLAX = 0.12  # pixels, in a picture that moves
+LARGEST_DIRECTION_ERROR = math.radians(3)  # Noise alone gives about 8 degrees.
 PRIOR = np.diag([ROTATION_SPREAD**-2] * 3 + [DIRECTION_SPREAD**-2] * 2)
 
 
@@ -23,6 +25,15 @@ class CameraMotion(NamedTuple):
     direction: np.ndarray  # the unit vector along which the camera moved. It points backwards in reverse.
     direction_error: float  # radians
     parallax: float  # pixels: the median flow that the rotation does not explain
+
+    @property
+    def moving(self) -> bool:
+        return self.parallax > LEAST_PARALLAX
+
+    @property
+    def clear(self) -> bool:
+        """Whether the direction was measured."""
+        return self.moving and self.direction_error < LARGEST_DIRECTION_ERROR
 
     @property
     def turn(self) -> float:
@@ -62,7 +73,8 @@ def estimate_motion(
         scale = (1.002 - along**2) ** -0.5
         errors = normals @ travel * scale
         jacobian[:, :3] = along[:, None] * rays - travel  # as turned · rays is 1, to first order
-        jacobian[:, 3:] = normals @ tangents.T
+        # Without the second term, noise would pull the direction towards the middle of the points.
+        jacobian[:, 3:] = (normals + turned * (errors * along * scale)[:, None]) @ tangents.T
         jacobian *= scale[:, None]
         noise = max(1.5 * median(np.abs(errors)), FLOW_NOISE * pixel_angle)
         weighted = jacobian.T / (noise**2 + errors**2 / 2)

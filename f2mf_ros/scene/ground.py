@@ -9,7 +9,7 @@ from f2mf_ros.scene.epipolar import CameraMotion
 SPREAD = np.radians([0.8, 1.2])  # of the road's slope along x and y about the mounting's
 UNKNOWN_SPREAD = np.radians([8.0, 3.0])  # the same while the mounting is not known
 SETTLING_SECONDS = 1.5  # Suspension recovers, and the vehicle reaches the slope that it saw ahead.
-TRAVEL_NOISE = math.radians(0.5)  # between the direction of travel and the road ahead, over a tenth of a second
+TRAVEL_NOISE = math.radians(1.5)  # between the direction of travel and the road ahead, over a tenth of a second
 ROUGHNESS = math.radians(0.25)  # how far the ground under an object is off the plane, as seen from the camera
 
 

@@ -10,7 +10,9 @@ from f2mf_ros.scene.lens import View, at_unit_range
 from f2mf_ros.scene.outlines import LEAST_DROP, LOWEST, find_outlines, split_outlines
 
 MOST_INSTANCES = 32  # The tallest are kept.
+PATCH_INSIDE, PATCH_HEIGHT = 0.9, 0.4  # shares of its own area, and of the other's height
 NEAREST_TOLERANCE = 0.06  # Columns that end within this share of an instance's height of its lowest are its nearest.
+SETBACK = 0.4  # of its length, by which the roof of a vehicle is behind its bumper
 FARTHEST_FLANK = 2.0  # times the range of the nearest point
 
 # Where the flow is measured, as shares of an instance's width and height. Legs and wheels move by themselves.
@@ -85,7 +87,25 @@ def find_instances(
         (boxes[:, 0] == 0) | (boxes[:, 2] == labels.shape[1]),
         boxes[:, 1] == 0,
         np.stack([x[sampled], rows], 2).astype(np.float32),
-        depth[sampled] * on_it,
+        (depth[sampled] + (reach[:, None] - 1) * SETBACK * (1 - DOWN)) * on_it,
     )
+    heights[_patches(instances, role)] = 0
     kept = np.argsort(-heights, kind="stable")[: min(MOST_INSTANCES, int((heights >= LOWEST).sum()))]
     return instances.take(kept) if len(kept) else None
+
+
+def _patches(instances: Instances, roles: np.ndarray) -> np.ndarray:
+    """Which are mislabelled or detached parts of a larger one. Someone on the ground in front of a bus is not."""
+    boxes = instances.boxes
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    within = shared_areas(boxes, boxes) > PATCH_INSIDE * sizes.prod(1)[:, None]
+    within &= sizes[:, None, 1] < PATCH_HEIGHT * sizes[:, 1]
+    on_ground = instances.standing_on == Role.GROUND
+    return (within & (~on_ground[:, None] | (roles[:, None] == roles) & (roles == Role.PERSON))).any(1)
+
+
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each of the first boxes with each of the second."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    np.maximum(sides, 0, out=sides)
+    return sides[..., 0] * sides[..., 1]

@@ -16,7 +16,8 @@ FARTHEST = 150.0  # camera heights
 # By the Role of what is under an instance: the share by which its visible lower edge may be above its true one.
 HIDDEN_FOOT = np.array([0.25, 0.0, 0.12, 0.3, 0.3, 0.3])
 SMALLEST_SHARE = 0.3  # of its kind's height. Anything lower that stands on the road is a mislabelled patch of it.
-SIZE_PERSISTENCE = 3.0  # seconds over which an object's deviation from its kind's height counts only once
+TELLING_HEIGHT = 16  # pixels, from which an object tells of the ground
+SIZE_PERSISTENCE = 8.0  # seconds over which an object's deviation from its kind's height counts only once
 
 FLOW_NOISE = (0.2, 0.04)  # pixels, and a share of the flow
 BOUNCE = 0.25  # pixels by which an object's flow may be off vertically, beside the camera's rotation
@@ -31,11 +32,14 @@ class Ranges(NamedTuple):
 
 def correct_ground(instances: Instances, typical: Kind, ground: Ground, height: float, seconds: float) -> None:
     """An object of known height shows its range, and so how high the ground is there."""
-    whole = (instances.standing_on == Role.GROUND) & ~instances.cut_at_top & ~instances.cut_at_side
-    if whole.any():
-        drops = height * instances.rise / typical.height
-        variances = ((drops * typical.height_spread) ** 2 + ground.error**2) * SIZE_PERSISTENCE / seconds
-        ground.observe(instances.foot[whole, :2], (instances.foot[:, 2] + drops)[whole], variances[whole])
+    drops = height * instances.rise / typical.height
+    variances = (drops * typical.height_spread) ** 2 + ground.error**2
+    telling = (instances.standing_on == Role.GROUND) & ~instances.cut_at_top & ~instances.cut_at_side
+    telling &= instances.boxes[:, 3] - instances.boxes[:, 1] >= TELLING_HEIGHT
+    telling &= (drops - ground.drop(instances.foot)) ** 2 < 4 * variances
+    if telling.any():
+        feet = instances.foot[telling]
+        ground.observe(feet[:, :2], feet[:, 2] + drops[telling], variances[telling] * SIZE_PERSISTENCE / seconds)
 
 
 def measure_ranges(instances: Instances, typical: Kind, view: View, ground: Ground, height: float) -> Ranges:
@@ -52,11 +56,11 @@ def measure_ranges(instances: Instances, typical: Kind, view: View, ground: Grou
     gain = foot_variance / (foot_variance + size_variance)
     inverse = np.maximum(by_foot + gain * (by_size - by_foot), 1 / (FARTHEST * height))
     errors = np.hypot(np.sqrt((1 - gain) * foot_variance) / inverse, LEAST_RANGE_ERROR)
-    tallest = instances.rise + 2 * edge
-    plausible = (tallest / typical.height > SMALLEST_SHARE * (by_foot - 2 * np.sqrt(foot_variance))) | (
-        typical.role == Role.OTHER
-    )
-    return Ranges(1 / inverse, np.minimum(errors, 0.5), plausible | (instances.standing_on == Role.UNKNOWN))
+    margin = 2 * np.sqrt(ground.error**2 + edge**2) / height
+    flat = (instances.rise + 2 * edge) / typical.height < SMALLEST_SHARE * (by_foot - margin)
+    flat &= (typical.role != Role.OTHER) & ((instances.standing_on == Role.GROUND) | (hidden < 3 * edge))
+    floating = (by_foot + margin < -by_size) & (instances.standing_on != Role.GROUND)
+    return Ranges(1 / inverse, np.minimum(errors, 0.5), ~(flat | floating))
 
 
 def measure_movement(

@@ -17,11 +17,11 @@ from f2mf_ros.scene.keypoints import median
 LOOKING_AHEAD = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # the optical frame of a level, forward camera
 ASSUMED_HEIGHT = 1.4  # metres. It sets only the tracker's own scale while nothing is published in metres.
 
-SAMPLE_SECONDS = 0.09  # between samples of the direction of travel
+# A sample of the direction of travel is the mean over as many frames as it takes to last this long and be this exact.
+SAMPLE_SECONDS, SAMPLE_ERROR = 0.09, math.radians(1.2)
+SLOWEST = 0.3  # m/s
 SAMPLES = 300  # half a minute of driving
 SAMPLES_TO_LEARN, SAMPLES_TO_CONTRADICT, SAMPLES_PER_FIT = 10, 15, 5
-LEAST_PARALLAX = 0.25  # pixels
-LARGEST_DIRECTION_ERROR = math.radians(1.2)
 SAMPLE_SPREAD = math.radians(0.7)  # of good samples about the fit
 LARGEST_SCATTER = math.radians(2)  # the median distance of samples from a fit that is believed
 LEVER, LEVER_SPREAD = 1.5, 1.0  # metres from the rear axle to a typical camera
@@ -45,8 +45,9 @@ class Mounting:
         self.slope = 0.0  # of the direction of travel in the vehicle's axes; only a given mounting leaves one
         self._lever, self._drift = LEVER, 0.0
         self._base = self.rotation
-        self._samples: deque[tuple[float, ...]] = deque(maxlen=SAMPLES)  # pitch, yaw, curvature, forwards
-        self._since_sample, self._count = math.inf, 0
+        self._samples: deque[np.ndarray] = deque(maxlen=SAMPLES)  # pitch, yaw, curvature, forwards
+        self._sums = np.zeros(5)  # of the next sample's weighted values, and of the weights
+        self._since_sample, self._count = 0.0, 0
         self._speed_ratios: deque[float] = deque(maxlen=HEIGHT_SAMPLES)
         self._direction_error = self._height_error = ""
 
@@ -83,24 +84,21 @@ class Mounting:
 
     def observe(self, motion: CameraMotion, distance: float | None, by_odometry: bool, seconds: float) -> None:
         """`distance` is how far the vehicle drove forwards, if that is known."""
-        self._since_sample += seconds
-        if (
-            self._since_sample < SAMPLE_SECONDS
-            or motion.parallax < LEAST_PARALLAX
-            or motion.direction_error > LARGEST_DIRECTION_ERROR
-            or (by_odometry and abs(distance or 0) < 0.3 * seconds)
-        ):
+        if not motion.clear or (by_odometry and abs(distance or 0) < SLOWEST * seconds):
             return
         x, y, z = self._base @ self.rotation.T @ motion.direction
         sign = math.copysign(1, x)
         curvature = motion.turn / math.copysign(max(abs(distance or 0), seconds), motion.direction[0])
         # Odometry tells reversing from looking backwards at once. Without it only time can tell.
         forwards = sign * math.copysign(REVERSING_SAMPLES / 5, distance or 0) if by_odometry else sign
-        yaw = math.atan2(sign * y, sign * x) + motion.turn / 2
-        self._samples.append((math.atan2(sign * z, math.hypot(x, y)), yaw, curvature, forwards))
-        self._since_sample, self._count = 0.0, self._count + 1
-        if self._count % SAMPLES_PER_FIT == 0:
-            self._fit()
+        pitch, yaw = math.atan2(sign * z, math.hypot(x, y)), math.atan2(sign * y, sign * x) + motion.turn / 2
+        self._sums += np.array([pitch, yaw, curvature, forwards, 1]) / motion.direction_error**2
+        self._since_sample += seconds
+        if self._since_sample >= SAMPLE_SECONDS and self._sums[-1] >= SAMPLE_ERROR**-2:
+            self._samples.append(self._sums[:-1] / self._sums[-1])
+            self._sums, self._since_sample, self._count = np.zeros(5), 0.0, self._count + 1
+            if self._count % SAMPLES_PER_FIT == 0:
+                self._fit()
 
     def compare_speeds(self, of_road: float, of_odometry: float) -> None:
         """The road's flow gives the speed in camera heights, so the odometry checks the height."""

@@ -11,7 +11,8 @@ from f2mf_ros.scene.lens import View, at_unit_range
 
 LOWEST, SMALLEST = 5, 14  # pixels of height and of area, below which a region is noise
 MOST_REGIONS = 48  # of each role; the largest are kept
-POLE = np.ones((1, 5), np.uint8)  # A gap this narrow in a vehicle is a pole in front of it.
+# Gaps that do not divide a region: a pole in front of a vehicle, and a belt or a bag that a person's label misses.
+GAPS = {Role.PERSON: np.ones((5, 1), np.uint8), Role.VEHICLE: np.ones((1, 5), np.uint8)}
 FOOT_GAP = 1  # rows to skip below a region, whose border is often mislabelled
 LEAST_DROP = 0.01  # of the ground, see Ground.drop: a hundred camera heights away
 
@@ -44,7 +45,7 @@ def _columns(roles: np.ndarray, role: Role) -> np.ndarray:
     if height < LOWEST:
         return np.zeros((5, 0), int)
     mask = mask[top : top + height, left : left + width]
-    joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, POLE) if role == Role.VEHICLE else mask
+    joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, GAPS[role]) if role in GAPS else mask
     count, regions = cv2.connectedComponents(joined, ltype=cv2.CV_16U)
     # Vertical runs of pixels start and stop in turn, once the columns are laid end to end.
     laid = cv2.copyMakeBorder(cv2.transpose(mask), 0, 0, 1, 1, cv2.BORDER_CONSTANT, value=0).ravel()

@@ -79,6 +79,7 @@ class Viewpoint(NamedTuple):
     pose: np.ndarray  # 4x4, in the vehicle's frame
     slope: np.ndarray  # of the ground
     velocity: np.ndarray  # x and y
+    speed_error: float
     yaw_rate: float
     box_scale: np.ndarray  # with `box_offset`, from a box in the label map to one in the camera's picture
     box_offset: np.ndarray
@@ -214,6 +215,7 @@ class Scene:
             now = tracks.state[:, :2]
             positions = now + horizon * tracks.state[:, 2:]
             covariances = spread_after(tracks, horizon, self._categories.typical.acceleration[self._labels])[:, :2, :2]
+            covariances[:, 0, 0] += (self._viewpoint.speed_error * horizon) ** 2
             covariances += outer(now * (tracks.range_error / np.hypot(now[:, 0], now[:, 1]))[:, None])
             self._forecasts[horizon] = Forecasts(positions, covariances, positions[:, None] + self._shapes.footprints)
         return self._forecasts[horizon]

@@ -11,12 +11,14 @@ from f2mf_ros.scene.keypoints import best_corners, follow_back, median
 from f2mf_ros.scene.lens import View, at_unit_range
 
 LATTICE = 8  # pixels between the points at which the road's motion is computed exactly
-CELL, POINTS, FEWEST_POINTS = 6, 48, 6
+CELL, POINTS, FEWEST_POINTS, LEVELS = 6, 36, 6, 1
+LANE = 1.6  # camera heights to either side of where the camera looks
+OFF_LANE = 0.002  # The corners beside the lane are stronger, but are often kerbs and posts. They count this much.
 LEAST_DROP = 1 / 16  # The road is used up to 16 camera heights away.
 FLOW_NOISE = 0.25  # pixels
 UNEVENNESS = 0.04  # of a point's range: kerbs and camber
 AGREEMENT = 0.15  # the share by which a point's distance may differ from the median's and still support it
-INDEPENDENT_POINTS = 40.0  # a second: the points share most of their error, so they count as no more than this
+INDEPENDENT_POINTS = 100.0  # a second: the points share most of their error, so they count as no more than this
 
 
 class RoadFlow:
@@ -26,11 +28,10 @@ class RoadFlow:
     """
 
     def __init__(self, view: View) -> None:
-        self._size = view.size
+        self._view: View | None = None
         self._identity = np.indices(view.size, np.float32)[::-1].transpose(1, 2, 0).copy()
         rows, columns = (math.ceil(side / LATTICE) for side in view.size)
         self._pixels = np.indices((rows, columns))[::-1].transpose(1, 2, 0) * LATTICE + (LATTICE - 1) / 2
-        self._rays = view.lens.rays(self._pixels)
 
     def match(
         self,
@@ -41,34 +42,35 @@ class RoadFlow:
         ground: Ground,
         rotation: np.ndarray,
         shift: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rays of unit range to points on the road, and unit rays to them from the earlier place, in the same axes.
+    ) -> np.ndarray:
+        """2xNx3: unit rays to points on the road, in the present and in the earlier picture.
 
-        `greys` are the present and the earlier picture. `shift` is the camera's expected movement, in camera heights.
+        `greys` are those two pictures. `rotation` and `shift`, in camera heights, are the camera's expected motion.
         """
-        rays = at_unit_range(self._rays @ view.rotation.T)
-        drop = ground.drop(rays)
+        if view is not self._view:
+            self._view, self._rays = view, at_unit_range(view.rays(self._pixels))
+            self._aside = np.abs(self._rays[..., :2] @ (view.rotation[1, 2], -view.rotation[0, 2]))
+        drop = ground.drop(self._rays)
         near = np.flatnonzero(drop.max(1) > LEAST_DROP)
         if not len(near):
-            return np.zeros((0, 3)), np.zeros((0, 3))
-        rows = slice(max(near[0] - 1, 0), near[-1] + 1)
-        top, bottom = rows.start * LATTICE, min(rows.stop * LATTICE, self._size[0])
+            return np.zeros((2, 0, 3))
+        rows = slice(near[0], near[-1] + 1)
+        top, bottom, width = rows.start * LATTICE, min(rows.stop * LATTICE, view.size[0]), view.size[1]
+        half, drop = slice(top // 2, (bottom + 1) // 2), drop[rows]
 
-        coarse = view.pixels((rays[rows] + drop[rows, :, None] * shift) @ rotation) - self._pixels[rows]
-        warp = cv2.resize(coarse.astype(np.float32), None, fx=LATTICE, fy=LATTICE)[: bottom - top, : self._size[1]]
-        warp = warp + self._identity[top:bottom]
+        in_lane = np.where(self._aside[rows] < LANE * drop, np.float32(1), np.float32(OFF_LANE)) * (drop > LEAST_DROP)
+        weights = cv2.resize(in_lane, strength[half].shape[::-1], interpolation=cv2.INTER_NEAREST)
+        points = best_corners(strength[half] * weights, is_ground[half], CELL, POINTS)
+        if len(points) < FEWEST_POINTS:
+            return np.zeros((2, 0, 3))
+        coarse = view.pixels((self._rays[rows] + drop[..., None] * shift) @ rotation) - self._pixels[rows]
+        warp = cv2.resize(coarse.astype(np.float32), None, fx=LATTICE, fy=LATTICE)[: bottom - top, :width]
+        warp = cv2.add(warp, self._identity[top:bottom])
         warped = cv2.remap(greys[1], warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-        half = slice(top // 2, (bottom + 1) // 2)
-        points = best_corners(strength[half], is_ground[half], CELL, POINTS)
-        places, found = follow_back(greys[0][top:bottom], warped, points, levels=2)
-        if not found.any():
-            return np.zeros((0, 3)), np.zeros((0, 3))
-        places = cv2.remap(warp, places[None, found], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-        now, before = view.rays(np.stack([points[found] + (0, top), places]))
-        now = at_unit_range(now)
-        usable = ground.drop(now) > LEAST_DROP
-        return now[usable], before[usable] @ rotation.T
+        places, found = follow_back(greys[0][top:bottom], warped, points, LEVELS)
+        places = cv2.remap(warp, places[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+        points[:, 1] += top
+        return view.rays(np.stack([points, places])[:, found])
 
 
 def measure_distance(
@@ -80,9 +82,10 @@ def measure_distance(
     """
     if len(rays) < FEWEST_POINTS:
         return None
+    rays = at_unit_range(rays)
     normals, flow = cross(earlier, direction), cross(rays, earlier)
     leverage = dot(normals, normals) + 1e-6
-    parallax, drop = dot(flow, normals) / leverage, ground.drop(rays)
+    parallax, drop = dot(flow, normals) / leverage, np.maximum(ground.drop(rays), LEAST_DROP / 2)
     noise = (FLOW_NOISE * pixel_angle) ** 2 / leverage
     # A point that left its epipolar line was mismatched.
     stray = (flow @ direction) ** 2 / leverage**2

@@ -109,7 +109,7 @@ class SceneTracker:
         self._view = View(lens, self._mounting.rotation, shape)
 
     def _restart(self) -> None:
-        self._earlier, self._ground, self._metric = None, Ground(), self._mounting.known
+        self._earlier, self._ground = None, Ground()
         if self._mounting.given or self._mounting.learnt:
             self._ground.predict(math.inf, self._mounting.slope, mounting_known=True)
         self._ego = EgoMotion(self._view, self._mounting, self._ground)
@@ -142,7 +142,7 @@ class SceneTracker:
         odometry = None
         if frame.pose is not None and earlier_pose is not None:
             odometry = np.linalg.solve(earlier_pose, frame.pose)
-        pictures = Pictures((grey, earlier_grey), strength, is_ground, *rays)
+        pictures = Pictures((grey, earlier_grey), strength, is_ground, rays)
         step = self._ego.step(self._view, pictures, seconds, odometry)
         if instances is None:
             return step, None
@@ -157,8 +157,6 @@ class SceneTracker:
     ) -> None:
         view, height, seconds = self._view, self._mounting.height, step.seconds if step else FIRST_STEP
         if step is not None:
-            # With no metres, the scale is arbitrary, and tracks move relative to the camera.
-            step = step if self._metric else step._replace(shift=np.zeros(3), speed_error=0.0)
             self._tracker.predict(step)
         measured = None
         if instances is not None:
@@ -167,9 +165,9 @@ class SceneTracker:
             ranges = measure_ranges(instances, typical, view, self._ground, height)
             movement = measure_movement(instances, *flow, view, step) if flow and step else None
             measured = measure(instances, ranges, movement, step, view)
-            if self._metric and not ranges.plausible.all():
+            if not ranges.plausible.all():
                 instances, measured = instances.take(ranges.plausible), measured.take(ranges.plausible)
-        self._tracker.update(instances, measured, roles, view, seconds)
+        self._tracker.update(instances, measured, roles, view, seconds, self._ego.speed_error)
 
     def _follow_mounting(self) -> None:
         """Takes the ground and the tracks into the axes of a mounting that has been learnt better."""
@@ -179,12 +177,9 @@ class SceneTracker:
             self._view = View(self._view.lens, rotation, self._view.size)
             self._ground.turn(change)
             self._tracker.turn(change)
-        if self._mounting.known != self._metric:
-            self._metric = self._mounting.known
-            self._tracker.add_velocity(self._ego.velocity * (1 if self._metric else -1))
 
     def _movement(self, step: Step | None) -> np.ndarray | None:
-        if step is None or not self._metric or self._ego.source == "none":
+        if step is None or not self._mounting.known or self._ego.source == "none":
             return None
         turn, offset, movement = turn_matrix(step.turn), self._mounting.offset, np.eye(4)
         movement[:2, :2], movement[:2, 3] = turn, offset + turn @ (step.shift[:2] - offset)
@@ -207,12 +202,12 @@ class SceneTracker:
         return Status("", "", status.frozen, ego.source, speed, yaw_rate, *mounting.angles)
 
     def _scene(self, frame: Frame, roles: np.ndarray, movement: np.ndarray | None) -> Scene:
-        velocity = self._ego.velocity * self._metric
         viewpoint = Viewpoint(
             self._view,
             self._mounting.pose,
             self._ground.slope,
-            velocity,
+            self._ego.velocity,
+            self._ego.speed_error,
             self._ego.yaw_rate,
             self._box_scale,
             self._box_offset,

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from f2mf_ros.scene.categories import Categories, Role
 from f2mf_ros.scene.egomotion import Step
-from f2mf_ros.scene.instances import Instances
+from f2mf_ros.scene.instances import Instances, shared_areas
 from f2mf_ros.scene.lens import NOWHERE, View, at_unit_range, turn_matrix
 from f2mf_ros.scene.measurements import Ranges
 
@@ -17,6 +17,7 @@ HIDDEN_SECONDS = 1.5  # how long a track lives on behind something, at most as l
 MISSED_SECONDS = 0.3  # the same where nothing hides it
 CLASS_SECONDS, SHAPE_SECONDS = 1.0, 0.1  # smoothing
 ERROR_PERSISTENCE = 0.3  # seconds over which the errors of measured positions are much the same
+FLOW_SCALE_ERROR = 0.1  # of a velocity from the flow, beside what the error of the range does to it
 FOOT_WANDER = 0.2  # of an instance's width: how far its nearest point strays between frames
 
 EDGES = np.array([[1, 0, 0, 0], [0.5, 0, 0.5, 0], [0, 0, 1, 0], [0.5, 0, 0.5, 0]])  # x of the middle of each edge
@@ -79,8 +80,7 @@ def outer(vectors: np.ndarray) -> np.ndarray:
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The IoU of each of the first boxes with each of the second."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = np.maximum(sides, 0).prod(2)
+    shared = shared_areas(first, second)
     areas = [(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (first, second)]
     return shared / (areas[0][:, None] + areas[1] - shared + 1e-9)
 
@@ -97,13 +97,6 @@ class Tracker:
 
     def clear(self) -> None:
         self.tracks = no_tracks(len(self._categories.names))
-
-    def add_velocity(self, velocity: np.ndarray) -> None:
-        """For a change between velocities over the ground and relative ones. The next measurements decide anew."""
-        tracks = self.tracks
-        self.tracks = tracks._replace(
-            state=tracks.state + np.r_[0, 0, velocity], covariance=tracks.covariance + np.eye(4)
-        )
 
     def turn(self, rotation: np.ndarray) -> None:
         """Takes the tracks into axes that have turned."""
@@ -124,6 +117,7 @@ class Tracker:
         state = tracks.state.copy()
         state[:, :2] += state[:, 2:] * step.seconds - step.shift[:2]
         covariance = spread_after(tracks, step.seconds, self._categories.typical.acceleration[tracks.labels])
+        covariance[:, 2, 2] += step.correction**2
         self.tracks = tracks._replace(state=state, covariance=covariance, missed_for=tracks.missed_for + step.seconds)
 
     def update(
@@ -133,6 +127,7 @@ class Tracker:
         roles: np.ndarray,
         view: View,
         seconds: float,
+        speed_error: float,
     ) -> None:
         """`measured` is each instance as a track of its own, from `measure`."""
         tracks = self.tracks
@@ -149,16 +144,20 @@ class Tracker:
             old, new = old[matched], new[matched]
             fresh = np.ones(len(instances.boxes), bool)
             missed[old], fresh[new] = False, False
-            parts = [_fuse(tracks.take(old), measured.take(new), seconds), self._start(measured.take(fresh))]
+            parts = [
+                _fuse(tracks.take(old), measured.take(new), seconds),
+                self._start(measured.take(fresh), speed_error),
+            ]
         parts.append(tracks.take(missed & _worth_keeping(tracks, boxes, roles)))
         self.tracks = Tracks(*(np.concatenate(fields) for fields in zip(*parts, strict=True)))
 
-    def _start(self, measured: Tracks) -> Tracks:
+    def _start(self, measured: Tracks, speed_error: float) -> Tracks:
         """New tracks, whose measured velocity is weighed against what is usual for their kind."""
         count = len(measured.ids)
         if not count:
             return measured
         usual = self._categories.typical.speed[measured.labels, None, None] ** 2 * np.eye(2)
+        usual[:, 0, 0] += speed_error**2
         gain = usual @ np.linalg.inv(usual + measured.covariance[:, 2:, 2:])
         state, covariance = measured.state.copy(), measured.covariance.copy()
         state[:, 2:] = (gain @ state[:, 2:, None])[..., 0]
@@ -188,8 +187,9 @@ def measure(
         scale = metres / step.seconds
         relative = movement[0] * scale[:, None]
         state[:, 2:] = relative + step.shift[:2] / step.seconds
-        covariance[:, 2:, 2:] = movement[1] * scale[:, None, None] ** 2 + outer(relative * 2 * ranges.errors[:, None])
-        covariance[:, 2, 2] += step.speed_error**2
+        covariance[:, 2:, 2:] = movement[1] * scale[:, None, None] ** 2 + outer(
+            relative * (FLOW_SCALE_ERROR + 2 * ranges.errors[:, None])
+        )
 
     boxes = instances.boxes - 0.5
     middles = np.stack([boxes @ EDGES.T, boxes @ np.roll(EDGES, 1, (0, 1)).T], 2)
