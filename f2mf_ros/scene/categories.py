@@ -1,29 +1,21 @@
 """What each of a segmenter's classes is to a planner: ground, a fixed obstacle, or a road user of some kind."""
 
 import re
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from f2mf_ros.classes import Classes
 
-
-class Role(IntEnum):
-    """The order matters: road users come last, and each of their roles is divided into instances separately."""
-
-    UNKNOWN = 0  # unlabelled, or sky
-    GROUND = 1
-    FIXED = 2
-    PERSON = 3  # on foot or on two wheels: segmenters confuse them, and label a rider in parts
-    VEHICLE = 4
-    OTHER = 5
+# A pixel's role. Road users come last, and each of their roles is divided into instances separately. PERSON is anyone
+# on foot or on two wheels, as segmenters confuse them and label a rider in parts. NumPy is slow with an enum.
+ROLES = UNKNOWN, GROUND, FIXED, PERSON, VEHICLE, OTHER = range(6)
 
 
 class Kind(NamedTuple):
     """What is typical of a kind of road user. Lengths are metres."""
 
-    role: Role
+    role: int
     height: float
     height_spread: float  # as a share of the height
     length: float  # how far it reaches behind its nearest point
@@ -32,11 +24,11 @@ class Kind(NamedTuple):
     widest: float  # the greatest width of one of them, as a share of its height
 
 
-PEDESTRIAN = Kind(Role.PERSON, 1.72, 0.12, 0.5, 1.5, 1.2, 0.75)
-CYCLIST = Kind(Role.PERSON, 1.72, 0.14, 1.6, 5.0, 1.5, 1.6)
-CAR = Kind(Role.VEHICLE, 1.6, 0.18, 3.8, 10.0, 2.0, 3.8)
-HEAVY_VEHICLE = Kind(Role.VEHICLE, 3.0, 0.3, 7.0, 10.0, 2.0, 6.0)
-UNFAMILIAR = Kind(Role.OTHER, 1.5, 1.0, 1.0, 6.0, 2.0, np.inf)
+PEDESTRIAN = Kind(PERSON, 1.72, 0.12, 0.5, 1.5, 1.2, 0.75)
+CYCLIST = Kind(PERSON, 1.72, 0.14, 1.6, 5.0, 1.5, 1.6)
+CAR = Kind(VEHICLE, 1.6, 0.18, 3.8, 10.0, 2.0, 3.8)
+HEAVY_VEHICLE = Kind(VEHICLE, 3.0, 0.3, 7.0, 10.0, 2.0, 6.0)
+UNFAMILIAR = Kind(OTHER, 1.5, 1.0, 1.0, 6.0, 2.0, np.inf)
 
 KINDS_BY_WORD = {
     word: kind
@@ -62,6 +54,6 @@ class Categories:
         self.kinds = [_kind(name) for name in classes.names]
         self.typical = Kind(*np.array(self.kinds).T)  # each field is an array, by class id
         self.roles = np.zeros(256, np.uint8)  # by class id
-        self.roles[: len(classes)] = [Role.UNKNOWN if name.lower() == "sky" else Role.FIXED for name in classes.names]
-        self.roles[list(classes.road)] = Role.GROUND
+        self.roles[: len(classes)] = [UNKNOWN if name.lower() == "sky" else FIXED for name in classes.names]
+        self.roles[list(classes.road)] = GROUND
         self.roles[list(classes.moving)] = [self.kinds[i].role for i in classes.moving]

@@ -25,6 +25,7 @@ class CameraMotion(NamedTuple):
     direction: np.ndarray  # the unit vector along which the camera moved. It points backwards in reverse.
     direction_error: float  # radians
     parallax: float  # pixels: the median flow that the rotation does not explain
+    approach: float  # the distance moved, as a share of the median range of the points
 
     @property
     def moving(self) -> bool:
@@ -39,6 +40,11 @@ class CameraMotion(NamedTuple):
     def turn(self) -> float:
         """Radians to the left."""
         return math.atan2(self.rotation[0, 1], self.rotation[0, 0])
+
+
+def turning(turn: float) -> np.ndarray:
+    """The rotation of a camera that only turns to the left."""
+    return cv2.Rodrigues(np.array([0.0, 0.0, -turn]))[0]
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -60,7 +66,7 @@ def estimate_motion(
     """
     if len(rays) < FEWEST_POINTS:
         return None
-    rotation = cv2.Rodrigues(np.array([0.0, 0.0, -turn]))[0]
+    rotation = turning(turn)
     x, y, _ = direction
     left = np.array([-y, x, 0.0]) / math.hypot(x, y)
     tangents = np.array([left, cross(direction, left)])
@@ -87,5 +93,5 @@ def estimate_motion(
     flow = rays - earlier @ rotation.T
     if median(flow @ travel) > 0:  # Points close in on the direction that the camera moves away from.
         travel = -travel
-    parallax = math.sqrt(median(dot(flow, flow))) / pixel_angle
-    return CameraMotion(rotation, travel, math.sqrt(covariance[3, 3] + covariance[4, 4]), parallax)
+    lengths, error = np.sqrt(dot(flow, flow)), math.sqrt(covariance[3, 3] + covariance[4, 4])
+    return CameraMotion(rotation, travel, error, median(lengths) / pixel_angle, median(lengths * scale))

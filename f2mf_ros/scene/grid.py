@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from f2mf_ros.scene.categories import Role
+from f2mf_ros.scene.categories import FIXED, GROUND, UNKNOWN
 from f2mf_ros.scene.lens import View, at_unit_range
 
 RESOLUTION = 0.25  # metres
 SIDE = 192  # cells, so 48 m
 AHEAD = 20.0  # metres from the camera to the grid's middle, in the direction that it looks
 LATTICE = 4  # cells between the points whose pixels are computed exactly
-UNKNOWN, TAKEN = -1, 100  # as in nav_msgs/OccupancyGrid
+UNSEEN, TAKEN = -1, 100  # as in nav_msgs/OccupancyGrid
 OCCUPIED = 50  # the value from which a cell is an obstacle
 LEAST_DROP = 0.04  # Beyond 25 camera heights, one row of pixels spans metres of ground.
 FIXED_ROWS = 4  # A fixed obstacle rises at least this many pixels from the ground.
@@ -32,7 +32,7 @@ class Grid:
         """The value of the cell that holds this point; -1 outside the grid."""
         column, row = (int(np.floor((v - o) / self.resolution)) for v, o in zip((x, y), self.origin, strict=True))
         inside = 0 <= row < self.cells.shape[0] and 0 <= column < self.cells.shape[1]
-        return int(self.cells[row, column]) if inside else UNKNOWN
+        return int(self.cells[row, column]) if inside else UNSEEN
 
 
 def grid_origin(view: View) -> np.ndarray:
@@ -41,7 +41,7 @@ def grid_origin(view: View) -> np.ndarray:
 
 
 _LATTICE_POINTS = (np.indices((SIDE // LATTICE,) * 2)[::-1].transpose(1, 2, 0) + 0.5) * LATTICE * RESOLUTION
-_CELLS_BY_ROLE = np.where(np.arange(256) == Role.GROUND, 0, UNKNOWN).astype(np.int8)
+_CELLS_BY_ROLE = np.where(np.arange(256) == GROUND, 0, UNSEEN).astype(np.int8)
 
 
 def fixed_cells(roles: np.ndarray, view: View, slope: np.ndarray, height: float, origin: np.ndarray) -> np.ndarray:
@@ -49,10 +49,10 @@ def fixed_cells(roles: np.ndarray, view: View, slope: np.ndarray, height: float,
     points = _LATTICE_POINTS + origin
     pixels = view.pixels(np.concatenate([points, (points @ slope - height)[..., None]], 2))
     places = cv2.resize(pixels.astype(np.float32), (SIDE, SIDE))
-    cells = cv2.LUT(cv2.remap(roles, places, None, cv2.INTER_NEAREST, borderValue=Role.UNKNOWN.value), _CELLS_BY_ROLE)
+    cells = cv2.LUT(cv2.remap(roles, places, None, cv2.INTER_NEAREST, borderValue=UNKNOWN), _CELLS_BY_ROLE)
 
     # A fixed obstacle's foot is a pixel with ground below it, and more of the obstacle above.
-    feet = np.flatnonzero((roles[FIXED_ROWS:-1] == Role.FIXED.value) & (roles[FIXED_ROWS + 1 :] == Role.GROUND.value))
+    feet = np.flatnonzero((roles[FIXED_ROWS:-1] == FIXED) & (roles[FIXED_ROWS + 1 :] == GROUND))
     y, x = np.divmod(feet, roles.shape[1])
     y += FIXED_ROWS
     rays = at_unit_range(view.rays(np.stack([x, y + 0.5], 1)))
@@ -60,7 +60,7 @@ def fixed_cells(roles: np.ndarray, view: View, slope: np.ndarray, height: float,
     rise = np.maximum(drop * (FIXED_HEIGHT / view.pixel_angle), FIXED_ROWS).astype(int)
     solid = drop > LEAST_DROP
     for rows in (rise // 2, rise):
-        solid &= roles[np.maximum(y - rows, 0), x] != Role.GROUND.value
+        solid &= roles[np.maximum(y - rows, 0), x] != GROUND
     places = (rays[solid, :2] * (height / drop[solid, None]) - origin) / RESOLUTION
     columns, rows = places[((places >= 0) & (places < SIDE)).all(1)].astype(int).T
     cells[rows, columns] = TAKEN
@@ -87,11 +87,11 @@ def with_footprints(
         _in_cells(outlines, origin).reshape(-1, len(directions), 2),
         (values[:, None] * peaks).round().ravel(),
     )
-    drawn = np.full_like(fixed, UNKNOWN)
+    drawn = np.full_like(fixed, UNSEEN)
     for i in np.argsort(levels).tolist():
         cv2.fillConvexPoly(drawn, outlines[i], levels[i], cv2.LINE_8, SUBPIXEL_BITS)
     # A small chance must not make unseen ground look nearly free.
-    drawn[(drawn < OCCUPIED) & (fixed == UNKNOWN)] = UNKNOWN
+    drawn[(drawn < OCCUPIED) & (fixed == UNSEEN)] = UNSEEN
     return np.maximum(drawn, fixed)
 
 
@@ -105,7 +105,7 @@ def with_outlines(fixed: np.ndarray, origin: np.ndarray, points: np.ndarray) -> 
 
 def free_space(roles: np.ndarray, view: View, slope: np.ndarray, height: float) -> np.ndarray:
     """Nx2 from the camera: in each column of the picture, the far end of the nearest stretch of ground."""
-    upwards = cv2.transpose(cv2.flip((roles == Role.GROUND.value).view(np.uint8), 0))
+    upwards = cv2.transpose(cv2.flip((roles == GROUND).view(np.uint8), 0))
     ends = upwards[:, :-1] > upwards[:, 1:]
     x, steps = np.arange(len(ends)), ends.argmax(1)
     found = ends[x, steps]

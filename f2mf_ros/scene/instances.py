@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from f2mf_ros.scene.categories import Categories, Role
+from f2mf_ros.scene.categories import GROUND, PERSON, ROLES, VEHICLE, Categories
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.lens import View, at_unit_range
 from f2mf_ros.scene.outlines import LEAST_DROP, LOWEST, find_outlines, split_outlines
@@ -28,7 +28,7 @@ class Instances(NamedTuple):
     foot: np.ndarray  # Nx3: the ray of unit range to its nearest ground point
     flanks: np.ndarray  # Nx2x2: the ground points at its left and right end, where the nearest has a range of 1
     rise: np.ndarray  # its height over its range
-    standing_on: np.ndarray  # the Role of what is seen under its nearest point
+    standing_on: np.ndarray  # the role of what is seen under its nearest point
     cut_at_side: np.ndarray  # whether it reaches the left or right edge of the view
     cut_at_top: np.ndarray
     points: np.ndarray  # NxPx2 pixels at which to measure its flow
@@ -61,13 +61,13 @@ def find_instances(
     foot[:, 2] = foot[:, :2] @ ground.slope - greatest
     head = np.maximum.reduceat(at_unit_range(view.rays(np.stack([x, top - 0.5], 1)))[:, 2], starts)
     # Its foot counts as seen if a third of the nearest columns stand on the ground.
-    beneath = total((outlines.below[:, None] == np.arange(len(Role))) * nearest[:, None])
-    beneath[:, Role.GROUND] *= 2
+    beneath = total((outlines.below[:, None] == np.arange(len(ROLES))) * nearest[:, None])
+    beneath[:, GROUND] *= 2
 
     # A vehicle's side recedes, which the lower outline shows. A person is all at one range.
     role = outlines.role[starts]
     depth = np.maximum(greatest, LEAST_DROP)[owner] / np.maximum(drop, LEAST_DROP)
-    reach = np.where(role == Role.VEHICLE, 1 + 2.2 * (head - foot[:, 2]), 1)  # about its length behind its front
+    reach = np.where(role == VEHICLE, 1 + 2.2 * (head - foot[:, 2]), 1)  # about its length behind its front
     depth = np.minimum(depth, np.minimum(reach, FARTHEST_FLANK)[owner])
     inset = widths // 8  # The outermost columns show rounded corners, not the ground.
     flanks = outlines.feet[np.stack([starts, ends], 1), :2] * depth[np.stack([starts + inset, ends - inset], 1), None]
@@ -100,8 +100,8 @@ def _patches(instances: Instances, roles: np.ndarray) -> np.ndarray:
     sizes = boxes[:, 2:] - boxes[:, :2]
     within = shared_areas(boxes, boxes) > PATCH_INSIDE * sizes.prod(1)[:, None]
     within &= sizes[:, None, 1] < PATCH_HEIGHT * sizes[:, 1]
-    on_ground = instances.standing_on == Role.GROUND
-    return (within & (~on_ground[:, None] | (roles[:, None] == roles) & (roles == Role.PERSON))).any(1)
+    on_ground = instances.standing_on == GROUND
+    return (within & (~on_ground[:, None] | (roles[:, None] == roles) & (roles == PERSON))).any(1)
 
 
 def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:

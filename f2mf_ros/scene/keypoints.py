@@ -1,5 +1,7 @@
 """Sparse optical flow: which points to follow, and where they were in the picture before."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -7,19 +9,26 @@ WINDOW = (9, 9)
 STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 FAINTEST_CORNER = 4e-6  # `cornerMinEigenVal` of a patch that varies by about one grey level
 LARGEST_MISMATCH = 24.0  # mean difference in grey levels between a point's two windows
+PATCH = (np.indices((7, 7)).reshape(2, -1).T - 3).astype(np.float32)
+RIVAL_DISTANCE, DISTINCT = 2.0, 0.6  # pixels, and the share of a rival's squared error that a match must stay under
 
 
-def corner_strength(grey: np.ndarray) -> np.ndarray:
-    """At half the picture's size, which is a quarter of the work."""
-    return cv2.cornerMinEigenVal(cv2.pyrDown(grey), 3)
+class Picture(NamedTuple):
+    grey: np.ndarray
+    strength: np.ndarray  # of corners, at half the size, which is a quarter of the work
+    roles: np.ndarray  # at half the size
+
+    @classmethod
+    def of(cls, grey: np.ndarray, roles: np.ndarray) -> "Picture":
+        return cls(grey, cv2.cornerMinEigenVal(cv2.pyrDown(grey), 3), np.ascontiguousarray(roles[::2, ::2]))
 
 
 def best_corners(strength: np.ndarray, allowed: np.ndarray, cell: int, count: int) -> np.ndarray:
     """Nx2 pixels: the strongest allowed corner in each square of `cell` half-size pixels, and of those the best.
 
-    `allowed` is a uint8 mask of the size of `strength`. It is eroded, since a point on an outline follows neither side.
+    `allowed` is a mask of the size of `strength`. It is eroded, since a point on an outline follows neither side.
     """
-    scores = strength * cv2.erode(allowed, None, borderValue=0)
+    scores = strength * cv2.erode(allowed.view(np.uint8), None, borderValue=0)
     rows, columns = scores.shape[0] // cell, scores.shape[1] // cell
     top = scores.shape[0] - rows * cell  # The rows that are left over are the sky's.
     cells = scores[top:, : columns * cell].reshape(rows, cell, columns, cell).swapaxes(1, 2).reshape(-1, cell * cell)
@@ -44,6 +53,21 @@ def follow_back(
     )
     found = (found[:, 0] > 0) & (mismatch[:, 0] < LARGEST_MISMATCH)
     return np.where(found[:, None], places, points), found
+
+
+def distinct(
+    grey: np.ndarray, earlier: np.ndarray, points: np.ndarray, places: np.ndarray, along: np.ndarray
+) -> np.ndarray:
+    """Which points match their places clearly better than places a little further `along` or back.
+
+    On noise, or along a painted line, Lucas-Kanade stays at its first guess, and so would confirm any speed.
+    """
+    step = along * (RIVAL_DISTANCE / (np.hypot(along[:, :1], along[:, 1:]) + 1e-9))
+    rivals = (np.concatenate([places, places + step, places - step])[:, None] + PATCH).astype(np.float32)
+    patches = cv2.remap(earlier, rivals, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    own = cv2.remap(grey, points[:, None] + PATCH, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    errors = (patches.reshape(3, *own.shape).astype(np.float32) - own).var(2)
+    return errors[0] < DISTINCT * np.minimum(errors[1], errors[2])
 
 
 def median(values: np.ndarray, share: float = 0.5) -> float:

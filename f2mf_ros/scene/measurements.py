@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from f2mf_ros.scene.categories import Kind, Role
+from f2mf_ros.scene.categories import GROUND, OTHER, Kind
 from f2mf_ros.scene.egomotion import Step
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.instances import Instances
@@ -13,7 +13,7 @@ from f2mf_ros.scene.lens import View, at_unit_range
 EDGE_NOISE = 1.0  # pixels, of a region's border
 LEAST_RANGE_ERROR = 0.03  # as a share of the range
 FARTHEST = 150.0  # camera heights
-# By the Role of what is under an instance: the share by which its visible lower edge may be above its true one.
+# By the role of what is under an instance: the share by which its visible lower edge may be above its true one.
 HIDDEN_FOOT = np.array([0.25, 0.0, 0.12, 0.3, 0.3, 0.3])
 SMALLEST_SHARE = 0.3  # of its kind's height. Anything lower that stands on the road is a mislabelled patch of it.
 TELLING_HEIGHT = 16  # pixels, from which an object tells of the ground
@@ -30,11 +30,18 @@ class Ranges(NamedTuple):
     plausible: np.ndarray
 
 
+class Movements(NamedTuple):
+    """Relative to the camera since the last picture, in units of each instance's range."""
+
+    shifts: np.ndarray  # Nx2
+    covariances: np.ndarray  # Nx2x2
+
+
 def correct_ground(instances: Instances, typical: Kind, ground: Ground, height: float, seconds: float) -> None:
     """An object of known height shows its range, and so how high the ground is there."""
     drops = height * instances.rise / typical.height
     variances = (drops * typical.height_spread) ** 2 + ground.error**2
-    telling = (instances.standing_on == Role.GROUND) & ~instances.cut_at_top & ~instances.cut_at_side
+    telling = (instances.standing_on == GROUND) & ~instances.cut_at_top & ~instances.cut_at_side
     telling &= instances.boxes[:, 3] - instances.boxes[:, 1] >= TELLING_HEIGHT
     telling &= (drops - ground.drop(instances.foot)) ** 2 < 4 * variances
     if telling.any():
@@ -58,20 +65,18 @@ def measure_ranges(instances: Instances, typical: Kind, view: View, ground: Grou
     errors = np.hypot(np.sqrt((1 - gain) * foot_variance) / inverse, LEAST_RANGE_ERROR)
     margin = 2 * np.sqrt(ground.error**2 + edge**2) / height
     flat = (instances.rise + 2 * edge) / typical.height < SMALLEST_SHARE * (by_foot - margin)
-    flat &= (typical.role != Role.OTHER) & ((instances.standing_on == Role.GROUND) | (hidden < 3 * edge))
-    floating = (by_foot + margin < -by_size) & (instances.standing_on != Role.GROUND)
+    flat &= (typical.role != OTHER) & ((instances.standing_on == GROUND) | (hidden < 3 * edge))
+    floating = (by_foot + margin < -by_size) & (instances.standing_on != GROUND)
     return Ranges(1 / inverse, np.minimum(errors, 0.5), ~(flat | floating))
 
 
-def measure_movement(
-    instances: Instances, earlier_points: np.ndarray, found: np.ndarray, view: View, step: Step
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each instance's movement relative to the camera since the last picture, Nx2, and its Nx2x2 covariance.
+def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray, view: View, step: Step) -> Movements:
+    """`rays` are to all of the instances' points, in this picture and in the one before.
 
-    Both are in units of its range. A point that is now at P was at P - D, which lay on the ray that the flow gives.
-    That makes two linear equations for D a point: one from its bearing and one from its elevation.
+    A point that is now at P was at P - D, which lay on the ray that the flow gives. That makes two linear equations
+    for the movement D: one from the point's bearing and one from its elevation.
     """
-    rays = view.rays(np.stack([instances.points, earlier_points]))
+    rays, found = rays.reshape(2, *instances.depths.shape, 3), found.reshape(instances.depths.shape)
     now, before = at_unit_range(rays[0]), at_unit_range(rays[1] @ step.rotation.T)
     x, y, z = before[..., 0], before[..., 1], before[..., 2]
     count, points = x.shape
@@ -96,4 +101,4 @@ def measure_movement(
         movement = covariance @ (weighted @ flow)
         errors = (flow - terms @ movement).reshape(count, 2, points)
     # The points' windows overlap, so their errors are not independent.
-    return movement[:, :2, 0], covariance[:, :2, :2] * (points / 2)
+    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * (points / 2))

@@ -28,7 +28,7 @@ LEVER, LEVER_SPREAD = 1.5, 1.0  # metres from the rear axle to a typical camera
 LARGEST_PITCH_ERROR, LARGEST_YAW_ERROR = math.radians(3), math.radians(5)  # Load and braking explain less.
 WIDEST_LEARNT_YAW = math.radians(50)  # A camera that looks further sideways cannot tell its pitch from its roll.
 REVERSING_SAMPLES = 200  # Nobody reverses for 20 s, so such a camera looks backwards.
-HEIGHT_SAMPLES = 40
+HEIGHT_SAMPLES = 15
 HEIGHT_RATIOS = (0.7, 1.4)  # of the road's speed to the odometry's, beyond which the height or the odometry is wrong
 
 
@@ -61,8 +61,12 @@ class Mounting:
         return self._direction_error or self._height_error
 
     @property
+    def settled(self) -> bool:
+        return self.given or self.learnt
+
+    @property
     def known(self) -> bool:
-        return self._stated_height is not None and (self.given or self.learnt) and not self.error
+        return self._stated_height is not None and self.settled and not self.error
 
     @property
     def angles(self) -> tuple[float, float]:
@@ -82,15 +86,15 @@ class Mounting:
         sideways = self._drift + min(max(self._lever * curvature, -0.5), 0.5) - turn / 2
         return np.array([math.cos(sideways), math.sin(sideways), self.slope]) / math.hypot(1, self.slope)
 
-    def observe(self, motion: CameraMotion, distance: float | None, by_odometry: bool, seconds: float) -> None:
-        """`distance` is how far the vehicle drove forwards, if that is known."""
-        if not motion.clear or (by_odometry and abs(distance or 0) < SLOWEST * seconds):
+    def observe(self, motion: CameraMotion, distance: float, by_odometry: bool, seconds: float) -> None:
+        """`distance` is how far the vehicle drove forwards."""
+        if not motion.clear or (by_odometry and abs(distance) < SLOWEST * seconds):
             return
         x, y, z = self._base @ self.rotation.T @ motion.direction
         sign = math.copysign(1, x)
-        curvature = motion.turn / math.copysign(max(abs(distance or 0), seconds), motion.direction[0])
+        curvature = motion.turn / math.copysign(max(abs(distance), seconds), motion.direction[0])
         # Odometry tells reversing from looking backwards at once. Without it only time can tell.
-        forwards = sign * math.copysign(REVERSING_SAMPLES / 5, distance or 0) if by_odometry else sign
+        forwards = sign * math.copysign(REVERSING_SAMPLES / 5, distance) if by_odometry else sign
         pitch, yaw = math.atan2(sign * z, math.hypot(x, y)), math.atan2(sign * y, sign * x) + motion.turn / 2
         self._sums += np.array([pitch, yaw, curvature, forwards, 1]) / motion.direction_error**2
         self._since_sample += seconds

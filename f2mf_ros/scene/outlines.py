@@ -5,20 +5,30 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from f2mf_ros.scene.categories import PEDESTRIAN, Categories, Kind, Role
+from f2mf_ros.scene.categories import (
+    GROUND,
+    OTHER,
+    PEDESTRIAN,
+    PERSON,
+    ROLES,
+    UNKNOWN,
+    VEHICLE,
+    Categories,
+    Kind,
+)
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.lens import View, at_unit_range
 
 LOWEST, SMALLEST = 5, 14  # pixels of height and of area, below which a region is noise
 MOST_REGIONS = 48  # of each role; the largest are kept
 # Gaps that do not divide a region: a pole in front of a vehicle, and a belt or a bag that a person's label misses.
-GAPS = {Role.PERSON: np.ones((5, 1), np.uint8), Role.VEHICLE: np.ones((1, 5), np.uint8)}
+GAPS = {PERSON: np.ones((5, 1), np.uint8), VEHICLE: np.ones((1, 5), np.uint8)}
 FOOT_GAP = 1  # rows to skip below a region, whose border is often mislabelled
 LEAST_DROP = 0.01  # of the ground, see Ground.drop: a hundred camera heights away
 
 # The following are shares of the height of one road user.
-NOTCH = {Role.PERSON: 0.15, Role.VEHICLE: 0.2, Role.OTHER: 0.25}  # in the upper outline, between two heads or roofs
-NARROWEST = {Role.PERSON: 0.2, Role.VEHICLE: 0.45, Role.OTHER: 0.3}  # part that a cut may leave
+NOTCH = {PERSON: 0.15, VEHICLE: 0.2, OTHER: 0.25}  # in the upper outline, between two heads or roofs
+NARROWEST = {PERSON: 0.2, VEHICLE: 0.45, OTHER: 0.3}  # part that a cut may leave
 STEP = 0.25  # in the lower outline, where one vehicle stands behind another
 PERSON_WIDTH = 0.42
 VEHICLE_LENGTH = 3.2
@@ -33,14 +43,14 @@ class Outlines(NamedTuple):
     bottom: np.ndarray  # the row after the last
     role: np.ndarray
     label: np.ndarray  # the class in the middle of the column's lowest run of pixels
-    below: np.ndarray  # the Role of what the column stands on
+    below: np.ndarray  # the role of what the column stands on
     feet: np.ndarray  # Nx3 rays of unit range to the lower edge
     drop: np.ndarray  # of those rays
 
 
-def _columns(roles: np.ndarray, role: Role) -> np.ndarray:
+def _columns(roles: np.ndarray, role: int) -> np.ndarray:
     """5xN: the region, x, top, bottom and a row inside, of each column of each region with this role."""
-    mask = (roles == role.value).view(np.uint8)
+    mask = (roles == role).view(np.uint8)
     left, top, width, height = cv2.boundingRect(mask)
     if height < LOWEST:
         return np.zeros((5, 0), int)
@@ -62,7 +72,7 @@ def _columns(roles: np.ndarray, role: Role) -> np.ndarray:
     changes = np.flatnonzero(np.diff(region * width + x, prepend=-1, append=-1))
     upper, lower = changes[:-1], changes[1:] - 1
     inside = (first[lower] + after[lower]) // 2
-    return np.array([region[upper] * len(Role) + role, x[upper] + left, first[upper], after[lower], inside])
+    return np.array([region[upper] * len(ROLES) + role, x[upper] + left, first[upper], after[lower], inside])
 
 
 def find_outlines(labels: np.ndarray, roles: np.ndarray, view: View, ground: Ground) -> Outlines | None:
@@ -73,10 +83,10 @@ def find_outlines(labels: np.ndarray, roles: np.ndarray, view: View, ground: Gro
     if not len(x):
         return None
     rows = len(roles)
-    below = np.where(bottom < rows, roles[np.minimum(bottom + FOOT_GAP, rows - 1), x], Role.UNKNOWN)
+    below = np.where(bottom < rows, roles[np.minimum(bottom + FOOT_GAP, rows - 1), x], UNKNOWN)
     feet = at_unit_range(view.rays(np.stack([x, bottom - 0.5], 1)))
     starts = np.flatnonzero(np.diff(region, prepend=-1))
-    return Outlines(starts, x, top, bottom, region % len(Role), labels[inside, x], below, feet, ground.drop(feet))
+    return Outlines(starts, x, top, bottom, region % len(ROLES), labels[inside, x], below, feet, ground.drop(feet))
 
 
 def split_outlines(outlines: Outlines, categories: Categories) -> np.ndarray:
@@ -114,9 +124,9 @@ def _cut(outlines: Outlines, span: slice, kind: Kind) -> int:
     rim = np.maximum(np.minimum.accumulate(top), np.minimum.accumulate(top[::-1])[::-1])
     evidence = (top - rim - 0.5) / (NOTCH[kind.role] * lesser) * allowed
     height = int(to_left[-1])
-    if kind.role == Role.VEHICLE:
+    if kind.role == VEHICLE:
         reach = max(height // 12, 1)
-        grounded = outlines.below[span] == Role.GROUND
+        grounded = outlines.below[span] == GROUND
         step = np.abs(bottom[2 * reach :] - bottom[: -2 * reach]) * (grounded[2 * reach :] & grounded[: -2 * reach])
         evidence[reach:-reach] += step / (STEP * to_left[-1]) * allowed[reach:-reach] * (step > STEP * height / 2)
     best = int(evidence.argmax())
@@ -125,7 +135,7 @@ def _cut(outlines: Outlines, span: slice, kind: Kind) -> int:
     if width > kind.widest * height:
         share = PERSON_WIDTH if kind is PEDESTRIAN else kind.widest / 2
         return best if evidence[best] > 0.3 else width // max(round(width / (share * height)), 2)
-    return _end_of_nearest(outlines, span, allowed, evidence) if kind.role == Role.VEHICLE else 0
+    return _end_of_nearest(outlines, span, allowed, evidence) if kind.role == VEHICLE else 0
 
 
 def _end_of_nearest(outlines: Outlines, span: slice, allowed: np.ndarray, evidence: np.ndarray) -> int:
@@ -138,7 +148,7 @@ def _end_of_nearest(outlines: Outlines, span: slice, allowed: np.ndarray, eviden
     angle = np.hypot(*(outlines.feet[span][0, :2] - outlines.feet[span][-1, :2])) / len(drop)  # of a column
     height = max((bottom[near] - top.min()) * angle / drop[near], 0.8)
     beyond = np.hypot(*(points - points[near]).T) > VEHICLE_LENGTH * height
-    beyond &= allowed & (outlines.below[span] == Role.GROUND)
+    beyond &= allowed & (outlines.below[span] == GROUND)
     if not beyond.any():
         return 0
     candidates = np.flatnonzero(beyond)

@@ -5,20 +5,22 @@ import math
 import cv2
 import numpy as np
 
-from f2mf_ros.scene.epipolar import cross, dot
+from f2mf_ros.scene.categories import GROUND
+from f2mf_ros.scene.epipolar import CameraMotion, cross, dot
 from f2mf_ros.scene.ground import Ground
-from f2mf_ros.scene.keypoints import best_corners, follow_back, median
+from f2mf_ros.scene.keypoints import Picture, best_corners, distinct, follow_back, median
 from f2mf_ros.scene.lens import View, at_unit_range
 
 LATTICE = 8  # pixels between the points at which the road's motion is computed exactly
-CELL, POINTS, FEWEST_POINTS, LEVELS = 6, 36, 6, 1
+CELL, POINTS, FEWEST_POINTS, LEVELS = 6, 32, 4, 2
 LANE = 1.6  # camera heights to either side of where the camera looks
 OFF_LANE = 0.002  # The corners beside the lane are stronger, but are often kerbs and posts. They count this much.
 LEAST_DROP = 1 / 16  # The road is used up to 16 camera heights away.
 FLOW_NOISE = 0.25  # pixels
 UNEVENNESS = 0.04  # of a point's range: kerbs and camber
 AGREEMENT = 0.15  # the share by which a point's distance may differ from the median's and still support it
-INDEPENDENT_POINTS = 100.0  # a second: the points share most of their error, so they count as no more than this
+REFLECTION = 0.5  # Near road flows faster than this share of the scene's median.
+INDEPENDENT_POINTS = 10  # The points share most of their error, so they count as no more than this.
 
 
 class RoadFlow:
@@ -27,26 +29,40 @@ class RoadFlow:
     So the earlier picture is first warped by the motion that is expected, and only the remainder is measured.
     """
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, grey: np.ndarray) -> None:
         self._view: View | None = None
         self._identity = np.indices(view.size, np.float32)[::-1].transpose(1, 2, 0).copy()
         rows, columns = (math.ceil(side / LATTICE) for side in view.size)
         self._pixels = np.indices((rows, columns))[::-1].transpose(1, 2, 0) * LATTICE + (LATTICE - 1) / 2
+        self.restart(grey)
 
-    def match(
-        self,
-        view: View,
-        greys: tuple[np.ndarray, np.ndarray],
-        strength: np.ndarray,
-        is_ground: np.ndarray,
-        ground: Ground,
-        rotation: np.ndarray,
-        shift: np.ndarray,
-    ) -> np.ndarray:
-        """2xNx3: unit rays to points on the road, in the present and in the earlier picture.
+    def restart(self, grey: np.ndarray) -> None:
+        """Makes this the earlier picture."""
+        self._earlier, self._rotation, self._path, self.seconds = grey, np.eye(3), np.zeros(3), 0.0
 
-        `greys` are those two pictures. `rotation` and `shift`, in camera heights, are the camera's expected motion.
-        """
+    def advance(self, rotation: np.ndarray, direction: np.ndarray, seconds: float) -> None:
+        """Adds one frame's rotation and direction to the motion since the earlier picture."""
+        self._rotation, self._path = rotation @ self._rotation, rotation @ self._path + direction * seconds
+        self.seconds += seconds
+
+    def measure(
+        self, view: View, picture: Picture, ground: Ground, guess: float, motion: CameraMotion | None
+    ) -> float | None:
+        """Camera heights driven since the earlier picture, or None. Corrects `ground`, and restarts."""
+        direction = self._path / math.sqrt(self._path @ self._path)
+        rays, earlier = self._match(view, picture, ground, direction, guess)
+        turned = earlier @ self._rotation.T
+        if motion is not None and motion.clear:
+            # What stays in place, or goes the wrong way, is dirt, a reflection, or the vehicle's own shadow.
+            flow = rays - earlier
+            kept = dot(flow, flow) > (REFLECTION * motion.parallax * view.pixel_angle) ** 2
+            kept &= (turned - rays) @ motion.direction > 0
+            rays, turned = rays[kept], turned[kept]
+        self.restart(picture.grey)
+        return _fit_distance(rays, turned, direction, ground, view.pixel_angle)
+
+    def _match(self, view: View, picture: Picture, ground: Ground, direction: np.ndarray, guess: float) -> np.ndarray:
+        """2xNx3: unit rays to points on the road, in this picture and in the earlier one."""
         if view is not self._view:
             self._view, self._rays = view, at_unit_range(view.rays(self._pixels))
             self._aside = np.abs(self._rays[..., :2] @ (view.rotation[1, 2], -view.rotation[0, 2]))
@@ -59,22 +75,28 @@ class RoadFlow:
         half, drop = slice(top // 2, (bottom + 1) // 2), drop[rows]
 
         in_lane = np.where(self._aside[rows] < LANE * drop, np.float32(1), np.float32(OFF_LANE)) * (drop > LEAST_DROP)
-        weights = cv2.resize(in_lane, strength[half].shape[::-1], interpolation=cv2.INTER_NEAREST)
-        points = best_corners(strength[half] * weights, is_ground[half], CELL, POINTS)
+        strength = picture.strength[half]
+        strength = strength * cv2.resize(in_lane, strength.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        points = best_corners(strength, picture.roles[half] == GROUND, CELL, POINTS)
         if len(points) < FEWEST_POINTS:
             return np.zeros((2, 0, 3))
-        coarse = view.pixels((self._rays[rows] + drop[..., None] * shift) @ rotation) - self._pixels[rows]
+        coarse = (
+            view.pixels((self._rays[rows] + drop[..., None] * (guess * direction)) @ self._rotation)
+            - self._pixels[rows]
+        )
         warp = cv2.resize(coarse.astype(np.float32), None, fx=LATTICE, fy=LATTICE)[: bottom - top, :width]
         warp = cv2.add(warp, self._identity[top:bottom])
-        warped = cv2.remap(greys[1], warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        places, found = follow_back(greys[0][top:bottom], warped, points, LEVELS)
-        places = cv2.remap(warp, places[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-        points[:, 1] += top
-        return view.rays(np.stack([points, places])[:, found])
+        warped = cv2.remap(self._earlier, warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        places, found = follow_back(picture.grey[top:bottom], warped, points, LEVELS)
+        earlier = cv2.remap(warp, places[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+        pixels = points + np.float32([0, top])
+        rays = view.rays(np.array([pixels, earlier]))
+        along = view.pixels(rays[0] + 0.01 * direction) - pixels
+        return rays[:, found & distinct(picture.grey[top:bottom], warped, points, places, along)]
 
 
-def measure_distance(
-    rays: np.ndarray, earlier: np.ndarray, direction: np.ndarray, ground: Ground, pixel_angle: float, seconds: float
+def _fit_distance(
+    rays: np.ndarray, earlier: np.ndarray, direction: np.ndarray, ground: Ground, pixel_angle: float
 ) -> float | None:
     """How many camera heights the camera moved along `direction`, or None if the points do not agree on it.
 
@@ -101,7 +123,7 @@ def measure_distance(
     errors = (parallax - distance * drop)[agreeing]
     terms = np.column_stack([drop, distance * rays[:, :2]])[agreeing]
     variances = (noise + (UNEVENNESS * parallax) ** 2)[agreeing] + errors**2
-    weighted = terms.T / variances * min(1, INDEPENDENT_POINTS * seconds / len(errors))
+    weighted = terms.T / variances * min(1, INDEPENDENT_POINTS / len(errors))
     information, gradient = weighted @ terms, weighted @ errors
     coupling = information[0, 1:] / information[0, 0]
     before = ground.slope

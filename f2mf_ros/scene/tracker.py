@@ -2,20 +2,19 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from f2mf_ros.classes import Classes
 from f2mf_ros.frame import NS_PER_S, Camera, Frame
-from f2mf_ros.scene.categories import Categories, Kind, Role
-from f2mf_ros.scene.egomotion import EgoMotion, Pictures, Step
+from f2mf_ros.scene.categories import PERSON, UNKNOWN, Categories, Kind
+from f2mf_ros.scene.egomotion import EgoMotion, Step
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.instances import Instances, find_instances
-from f2mf_ros.scene.keypoints import best_corners, corner_strength, follow_back
+from f2mf_ros.scene.keypoints import Picture, best_corners, follow_back
 from f2mf_ros.scene.lens import Lens, View, turn_matrix
-from f2mf_ros.scene.measurements import correct_ground, measure_movement, measure_ranges
+from f2mf_ros.scene.measurements import Movements, correct_ground, measure_movements, measure_ranges
 from f2mf_ros.scene.mounting import Mounting
 from f2mf_ros.scene.results import Scene, Status, Viewpoint
 from f2mf_ros.scene.tracks import Tracker, measure
@@ -38,18 +37,12 @@ FROZEN = "the picture stands still while the odometry moves"
 Window = tuple[slice, slice]
 
 
-class Earlier(NamedTuple):
-    stamp_ns: int
-    pose: np.ndarray | None
-    grey: np.ndarray
-
-
 class SceneTracker:
     def __init__(self, classes: Classes) -> None:
         self._categories, self._has_ground = Categories(classes), bool(classes.road)
         self._tracker = Tracker(self._categories)
         self._setup: tuple | None = None
-        self._earlier: Earlier | None = None
+        self._earlier: tuple[int, np.ndarray] | None = None  # the stamp and the grey picture
         self._camera: Camera | None = None
 
     def reset(self) -> None:
@@ -77,13 +70,16 @@ class SceneTracker:
         grey = _grey(frame.rgb[window], map_size) if grey is None else cv2.resize(grey, map_size)
         roles = cv2.LUT(labels, self._categories.roles)
 
-        seconds = (frame.stamp_ns - self._earlier.stamp_ns) / NS_PER_S if self._earlier else 0.0
+        picture, earlier, self._earlier = Picture.of(grey, roles), self._earlier, (frame.stamp_ns, grey)
+        seconds = (frame.stamp_ns - earlier[0]) / NS_PER_S if earlier else 0.0
         if not 0 < seconds <= LONGEST_GAP:
-            self._restart()
+            earlier = None
+            self._restart(picture, frame.pose)
         instances = find_instances(labels, roles, self._categories, self._view, self._ground)
-        step, flow = self._follow_motion(frame, roles, grey, instances, seconds)
-        self._track(instances, step, flow, roles)
-        self._earlier = Earlier(frame.stamp_ns, None if frame.pose is None else np.array(frame.pose), grey)
+        step = movements = None
+        if earlier:
+            step, movements = self._follow_motion(picture, earlier[1], frame.pose, instances, seconds)
+        self._track(instances, step, movements, roles)
         movement = self._movement(step)
         self._follow_mounting()
         return self._scene(frame, roles, movement)
@@ -108,52 +104,37 @@ class SceneTracker:
         self._mounting = Mounting(camera)
         self._view = View(lens, self._mounting.rotation, shape)
 
-    def _restart(self) -> None:
-        self._earlier, self._ground = None, Ground()
-        if self._mounting.given or self._mounting.learnt:
+    def _restart(self, picture: Picture, pose: np.ndarray | None) -> None:
+        self._ground = Ground()
+        if self._mounting.settled:
             self._ground.predict(math.inf, self._mounting.slope, mounting_known=True)
-        self._ego = EgoMotion(self._view, self._mounting, self._ground)
+        self._ego = EgoMotion(self._view, self._mounting, self._ground, picture, pose)
         self._tracker.clear()
 
     def _follow_motion(
         self,
-        frame: Frame,
-        roles: np.ndarray,
-        grey: np.ndarray,
+        picture: Picture,
+        earlier: np.ndarray,
+        pose: np.ndarray | None,
         instances: Instances | None,
         seconds: float,
-    ) -> tuple[Step | None, tuple[np.ndarray, np.ndarray] | None]:
-        """The camera's step, and where the instances' points were in the picture before and which were found."""
-        if self._earlier is None:
-            return None, None
-        _, earlier_pose, earlier_grey = self._earlier
-        strength, coarse = corner_strength(grey), roles[::2, ::2]
-        is_ground = (coarse == Role.GROUND.value).view(np.uint8)
-        is_still = (coarse < Role.PERSON.value).view(np.uint8)
-        low = round(BONNET_ROW * len(coarse))
-        is_still[low:] &= coarse[low:] != Role.UNKNOWN.value
-        points = best_corners(strength, is_still, CELL, POINTS)
+    ) -> tuple[Step, Movements | None]:
+        """The camera's step, and the instances' movements. One pass of optical flow serves both."""
+        is_still, low = picture.roles < PERSON, round(BONNET_ROW * len(picture.roles))
+        is_still[low:] &= picture.roles[low:] != UNKNOWN
+        points = best_corners(picture.strength, is_still, CELL, POINTS)
         count = len(points)
         if instances is not None:
             points = np.concatenate([points, instances.points.reshape(-1, 2)])
-        places, found = follow_back(grey, earlier_grey, points, LEVELS)
-
-        rays = self._view.rays(np.stack([points[:count], places[:count]])[:, found[:count]])
-        odometry = None
-        if frame.pose is not None and earlier_pose is not None:
-            odometry = np.linalg.solve(earlier_pose, frame.pose)
-        pictures = Pictures((grey, earlier_grey), strength, is_ground, rays)
-        step = self._ego.step(self._view, pictures, seconds, odometry)
+        places, found = follow_back(picture.grey, earlier, points, LEVELS)
+        rays = self._view.rays(np.array([points, places]))
+        step = self._ego.step(self._view, picture, rays[:, :count][:, found[:count]], pose, seconds)
         if instances is None:
             return step, None
-        return step, (places[count:].reshape(instances.points.shape), found[count:].reshape(instances.depths.shape))
+        return step, measure_movements(instances, rays[:, count:], found[count:], self._view, step)
 
     def _track(
-        self,
-        instances: Instances | None,
-        step: Step | None,
-        flow: tuple[np.ndarray, np.ndarray] | None,
-        roles: np.ndarray,
+        self, instances: Instances | None, step: Step | None, movements: Movements | None, roles: np.ndarray
     ) -> None:
         view, height, seconds = self._view, self._mounting.height, step.seconds if step else FIRST_STEP
         if step is not None:
@@ -163,8 +144,7 @@ class SceneTracker:
             typical = Kind(*(field[instances.votes.argmax(1)] for field in self._categories.typical))
             correct_ground(instances, typical, self._ground, height, seconds)
             ranges = measure_ranges(instances, typical, view, self._ground, height)
-            movement = measure_movement(instances, *flow, view, step) if flow and step else None
-            measured = measure(instances, ranges, movement, step, view)
+            measured = measure(instances, ranges, movements, step, view)
             if not ranges.plausible.all():
                 instances, measured = instances.take(ranges.plausible), measured.take(ranges.plausible)
         self._tracker.update(instances, measured, roles, view, seconds, self._ego.speed_error)
@@ -187,12 +167,12 @@ class SceneTracker:
 
     def _status(self, camera: Camera | None) -> Status:
         mounting, ego = self._mounting, self._ego
-        status = Status(error=mounting.error, frozen=FROZEN if ego.frozen else "")
+        status = Status(error=mounting.error, frozen=FROZEN if ego.odometry.frozen else "")
         if camera is None:
             return replace(status, missing=NO_LENS)
         if camera.pose is None and camera.height is None:
             return replace(status, missing=NO_MOUNTING)
-        if not (mounting.given or mounting.learnt):
+        if not mounting.settled:
             return replace(status, missing=SIDEWAYS if mounting.sideways else LEARNING)
         if not self._has_ground:
             return replace(status, missing=NO_ROAD)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from f2mf_ros.scene.categories import Categories, Role
+from f2mf_ros.scene.categories import GROUND, Categories
 from f2mf_ros.scene.egomotion import Step
 from f2mf_ros.scene.instances import Instances, shared_areas
 from f2mf_ros.scene.lens import NOWHERE, View, at_unit_range, turn_matrix
-from f2mf_ros.scene.measurements import Ranges
+from f2mf_ros.scene.measurements import Movements, Ranges
 
 LEAST_OVERLAP = 0.1  # IoU of widened boxes, for an instance to continue a track
 BOX_MARGIN = (3.0, 0.1)  # pixels and a share of the height, by which they are widened
@@ -171,7 +171,7 @@ class Tracker:
 def measure(
     instances: Instances,
     ranges: Ranges,
-    movement: tuple[np.ndarray, np.ndarray] | None,
+    movements: Movements | None,
     step: Step | None,
     view: View,
 ) -> Tracks:
@@ -183,11 +183,11 @@ def measure(
     wander = ((FOOT_WANDER + instances.cut_at_side) * width + view.pixel_angle) * metres
     covariance[:, :2, :2] = outer(position * ranges.errors[:, None]) + wander[:, None, None] ** 2 * np.eye(2)
     covariance[:, 2:, 2:] = 1e4 * np.eye(2)
-    if movement is not None and step is not None:
+    if movements is not None and step is not None:
         scale = metres / step.seconds
-        relative = movement[0] * scale[:, None]
+        relative = movements.shifts * scale[:, None]
         state[:, 2:] = relative + step.shift[:2] / step.seconds
-        covariance[:, 2:, 2:] = movement[1] * scale[:, None, None] ** 2 + outer(
+        covariance[:, 2:, 2:] = movements.covariances * scale[:, None, None] ** 2 + outer(
             relative * (FLOW_SCALE_ERROR + 2 * ranges.errors[:, None])
         )
 
@@ -240,5 +240,5 @@ def _worth_keeping(tracks: Tracks, boxes: np.ndarray, roles: np.ndarray) -> np.n
     # Ground that is seen where its lower body should be shows that nothing hides it.
     x = np.minimum((boxes[:, 0] + boxes[:, 2]) / 2, roles.shape[1] - 1).astype(int)
     y = np.minimum(boxes[:, 1] / 4 + boxes[:, 3] * 3 / 4, roles.shape[0] - 1).astype(int)
-    patience = np.where(roles[y, x] == Role.GROUND, MISSED_SECONDS, HIDDEN_SECONDS)
+    patience = np.where(roles[y, x] == GROUND, MISSED_SECONDS, HIDDEN_SECONDS)
     return in_view & (tracks.missed_for <= np.minimum(patience, 2 * tracks.seen_for))
