@@ -7,6 +7,11 @@ from setuptools import find_packages, setup
 
 manifest = ElementTree.parse("package.xml")
 
+
+def requirements(name: str) -> list[str]:
+    return Path(name).read_text().splitlines()
+
+
 setup(
     name="f2mf_ros",
     version=manifest.findtext("version"),
@@ -15,7 +20,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["f2mf_ros*"]),
     package_data={"f2mf_ros": ["share/*/*.*", "share/*/*/*.*"]},
-    install_requires=Path("requirements.txt").read_text().split(),
-    extras_require={"report": ["matplotlib>=3.5"]},
+    install_requires=requirements("requirements.txt"),
+    extras_require={extra: requirements(f"requirements-{extra}.txt") for extra in ("report", "train")},
     entry_points={"console_scripts": ["f2mf = f2mf_ros.cli.main:main"]},
 )

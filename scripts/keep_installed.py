@@ -40,7 +40,7 @@ def constraints(present: set[str]) -> list[str]:
 def main(venv: Path) -> None:
     present = {package for package, module in KEPT.items() if find_spec(module)}
     check_torch(present)
-    lines = (Path(__file__).parents[1] / "requirements.txt").read_text().split()
+    lines = (Path(__file__).parents[1] / "requirements.txt").read_text().splitlines()
     needed = [line for line in lines if re.split("[<>=]", line)[0] not in present]
     (venv / "requirements.txt").write_text("\n".join(needed))
     (venv / "constraints.txt").write_text("\n".join(constraints(present)))

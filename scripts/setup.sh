@@ -5,6 +5,8 @@ cd "$(dirname "$0")/.."
 venv=$PWD/.venv
 python=${PYTHON:-python3}
 pip=("$venv/bin/python" -m pip install --quiet)
+requirements=()
+for extra in ${EXTRAS-report train dev}; do requirements+=(-r "requirements-$extra.txt"); done
 # A second run stays on the ROS of the first.
 [ ! -f "$venv/ros.sh" ] || . "$venv/ros.sh"
 
@@ -13,9 +15,9 @@ prepend() { [ -z "$2" ] || printf 'export %s=%q${%s:+:$%s}\n' "$1" "$2" "$1" "$1
 
 with_sourced_ros() {
   [ -x "$venv/bin/pip" ] || "$python" -m venv --system-site-packages "$venv"
-  # Jetson's torch is a special build, and a new NumPy breaks cv_bridge: whatever is there stays.
+  # Jetson's torch is a special build, and NumPy 2 breaks cv_bridge.
   "$python" scripts/keep_installed.py "$venv"
-  "${pip[@]}" -c "$venv/constraints.txt" -r "$venv/requirements.txt" -r requirements-dev.txt
+  "${pip[@]}" -c "$venv/constraints.txt" -r "$venv/requirements.txt" "${requirements[@]}"
   {
     for name in AMENT_PREFIX_PATH CMAKE_PREFIX_PATH LD_LIBRARY_PATH PYTHONPATH PATH; do prepend $name "${!name:-}"; done
     echo "export ROS_DISTRO=${ROS_DISTRO:-} ROS_VERSION=2 ROS_PYTHON_VERSION=3"
@@ -28,7 +30,7 @@ with_ros_wheels() {
     exit 1
   fi
   [ -x "$venv/bin/pip" ] || "$python" -m venv "$venv"
-  "${pip[@]}" -r scripts/ros-wheels.txt -r requirements.txt -r requirements-dev.txt
+  "${pip[@]}" -r scripts/ros-wheels.txt -r requirements.txt "${requirements[@]}"
   # The wheels' CMake files name include folders of the machine that built them.
   local includes libraries=$venv/lib
   includes=$("$venv/bin/python" -c 'import numpy, sysconfig; print(sysconfig.get_path("include"), numpy.get_include(), sep=";")')

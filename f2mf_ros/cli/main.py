@@ -44,4 +44,4 @@ def main() -> None:
     except (F2MFError, OSError) as error:
         sys.exit(f"f2mf: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(f"f2mf: this needs the Python module {error.name}, which is not installed")
+        sys.exit(f"f2mf: this needs the Python module {error.name}, which is not installed (see docs/install.md)")

@@ -59,8 +59,8 @@ def test_padding_changes_nothing(encoding):
 
 
 def test_the_encoding_can_be_overridden():
-    message = SimpleNamespace(data=bytes([1, 2, 3]), height=1, width=1, step=3, encoding="rgb8", is_bigendian=0)
-    assert decode_message(message, "bgr8").tolist() == [[[3, 2, 1]]]
+    message = SimpleNamespace(data=bytes([1, 2, 3] * 2), height=1, width=2, step=6, encoding="rgb8", is_bigendian=0)
+    assert decode_message(message, "bgr8").tolist() == [[[3, 2, 1]] * 2]
 
 
 def mono16(*values):
