@@ -1,18 +1,28 @@
 """`f2mf forecast`."""
 
+import logging
 import os
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from enum import Enum
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from f2mf_ros.cli import options as o
 from f2mf_ros.cli.fleet import describe, for_each, join_team
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.system.files import staged
+
+if TYPE_CHECKING:
+    from f2mf_ros.runtime.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
 
 
 class Format(str, Enum):
@@ -21,14 +31,66 @@ class Format(str, Enum):
     bag = "bag"
 
 
-def _outputs(drives: list[str], folder: Path, kind: Format) -> dict[str, Path]:
+def _output_names(drives: list[str]) -> list[Path]:
     """Each drive's output is named after it, with as much of its path as tells it from the others."""
-    paths = [Path(drive).expanduser().absolute() for drive in drives]
-    common = os.path.commonpath([path.parent for path in paths])
-    stems = Counter(path.with_suffix("") for path in paths)
-    names = [path if path.is_dir() or stems[path.with_suffix("")] > 1 else path.with_suffix("") for path in paths]
-    ending = ".mp4" * (kind is Format.mp4)
-    return {drive: folder / f"{name.relative_to(common)}{ending}" for drive, name in zip(drives, names, strict=True)}
+    paths = [Path(os.path.abspath(os.path.expanduser(drive))) for drive in drives]
+    short = [path if path.is_dir() else path.with_name(path.stem.removesuffix("_*")) for path in paths]
+    uses = Counter(chain(short, {parent for path in paths for parent in path.parents}))
+    names = [
+        name if uses[name] == 1 else path / "frames" if path.is_dir() else path  # A folder may hold other drives too.
+        for path, name in zip(paths, short, strict=True)
+    ]
+    common = os.path.commonpath([name.parent for name in names])
+    return [name.relative_to(common) for name in names]
+
+
+def _targets(sources: list[str], drives: list[str], out: Path, kind: Format) -> dict[str, Path]:
+    """Where the result of each drive goes."""
+    is_video = out.suffix.lower() == ".mp4"
+    if kind is Format.bag and out.suffix.lower() in (".bag", ".mcap", ".db3", ".avi", ".mov", ".mkv", ".png"):
+        raise F2MFError(
+            f"cannot write {out.suffix} files: --out is an .mp4 video, or a folder for a ROS 2 bag or --format png"
+        )
+    if is_video and len(drives) > 1 and drives[:1] == sources:  # a folder of pictures, with a preview among them
+        log.warning("left out %s: to read one, name it as a source", ", ".join(drives[1:]))
+        return {drives[0]: out}
+    if len(drives) == 1 and (drives == sources or is_video):
+        return {drives[0]: out}
+    if is_video:
+        raise F2MFError("for several drives, --out is a folder: add --format mp4 for videos")
+    ending = ".mp4" if kind is Format.mp4 else ""
+    return {drive: out / f"{name}{ending}" for drive, name in zip(drives, _output_names(drives), strict=True)}
+
+
+def _write(frames: Iterable[Frame], pipeline: "Pipeline", target: Path, kind: Format, images: Sequence[str]) -> None:
+    """One drive's output, and a summary of what came of its frames."""
+    from f2mf_ros.runtime.sinks import BagSink, PngSink, VideoSink
+
+    count, with_forecasts, faults = 0, 0, []
+    pipeline.reset()
+    with staged(target) as draft:
+        sink: BagSink | PngSink | VideoSink
+        if kind is Format.bag:
+            sink = BagSink(draft, pipeline, images)
+        else:
+            sink = VideoSink(draft, pipeline) if kind is Format.mp4 else PngSink(draft, pipeline)
+        with closing(sink):
+            for frame in frames:
+                result = pipeline.process(frame)
+                sink.write(frame, result)
+                if result.fault:
+                    faults.append((count, result.fault))
+                count, with_forecasts = count + 1, with_forecasts + bool(result.forecasts)
+    print(f"wrote {target}: {count} frames, {with_forecasts} of them with forecasts", flush=True)
+    for fault_kind, times in Counter(fault.kind for _, fault in faults).items():
+        first, cause = next(entry for entry in faults if entry[1].kind == fault_kind)
+        log.warning(
+            "%d frames are of no use and are left unlabelled, the first being frame %d: %s", times, first, cause
+        )
+    if not (with_forecasts or faults):
+        print(
+            f"a forecast takes {pipeline.engine.history_ages[0]:g} s of frames with rising stamps, at most 0.5 s apart"
+        )
 
 
 def forecast(
@@ -42,7 +104,8 @@ def forecast(
         list[str] | None,
         Option(
             "--image",
-            help="For a bag: labels, confidence, overlay, image, novelty, flow or flow_color; repeat it for several.",
+            help="For a bag: labels, confidence, overlay, image, road_users, novelty, flow or flow_color; "
+            "repeat it for several.",
             show_default="labels and confidence",
         ),
     ] = None,
@@ -53,70 +116,69 @@ def forecast(
     fps: o.Fps = 0,
     encoding: o.Encoding = "",
     bit_depth: o.BitDepth = 0,
+    odom: o.Odom = "",
+    camera_height: o.CameraHeight = 0,
+    field_of_view: o.FieldOfView = 0,
     crop: o.Crop = (0, 0, 1, 1),
     mask: o.Mask = None,
     confidence_threshold: Annotated[
         float, Option(min=0, max=1, help="Pixels of a lower confidence are unlabelled.")
     ] = 0,
+    labels: o.Labels = "",
+    segmenter: o.Segmenter = "",
+    classes: o.ClassNames = None,
+    road_classes: o.RoadClasses = None,
+    moving_classes: o.MovingClasses = None,
+    input_size: o.InputSize = "",
+    input_mean: o.InputMean = (0, 0, 0),
+    input_std: o.InputStd = (1, 1, 1),
+    input_scale: o.InputScale = 1,
+    bgr: o.Bgr = False,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Forecast every frame of one recording or several."""
-    from f2mf_ros.frame import ReadOptions
+    from f2mf_ros.io.label_matching import find_label_folder
     from f2mf_ros.io.sources import find_drives, open_source, read_ahead
 
-    drives, reading = find_drives(sources), ReadOptions(topic, fps, encoding, bit_depth)
-    several = len(drives) > 1 or drives != sources
+    reading = ReadOptions(topic, fps, encoding, bit_depth, labels, odom, camera_height, field_of_view)
     kind = format or (Format.mp4 if out.suffix.lower() == ".mp4" else Format.bag)
-    if several and out.suffix.lower() == ".mp4":
-        raise F2MFError("for several drives, or a folder of them, --out is a folder: add --format mp4 for videos")
-    if kind is Format.bag and out.suffix.lower() in (".bag", ".mcap", ".db3", ".avi", ".mov", ".mkv", ".png"):
-        raise F2MFError(
-            f"cannot write {out.suffix} files: --out is an .mp4 video, or a folder for a ROS 2 bag or --format png"
-        )
-    targets = _outputs(drives, out, kind) if several else {drives[0]: out}
+    targets = _targets(sources, find_drives(sources, labels), out, kind)
+    inputs = [*targets, *(find_label_folder(labels, Path(drive)) for drive in targets), mask, weights, segmenter]
     for target in targets.values():
-        o.check_output(target, (*drives, mask, weights), overwrite)
-    if not several:
-        open_source(drives[0], reading)  # A bad source is refused before the weights load.
+        o.check_output(target, inputs, overwrite)
+    # A single source that is bad is refused before the weights load.
+    opened = {drive: open_source(drive, reading) for drive in targets if len(targets) == 1}
 
     from f2mf_ros.runtime.images import FORECAST_IMAGES, PRESENT_IMAGES
     from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
-    from f2mf_ros.runtime.sinks import BagSink, PngSink, VideoSink
     from f2mf_ros.system import processes
 
     known = PRESENT_IMAGES | FORECAST_IMAGES
     if unknown := set(images or ()) - set(known):
         raise F2MFError(f"there is no image {min(unknown)!r}; choose from: {', '.join(known)}")
-    join_team(device)
-    pipeline = Pipeline(
-        horizons or HORIZONS,
-        device,
-        weights,
-        crop=crop,
-        mask=mask,
-        confidence_threshold=confidence_threshold,
-        backend=backend,
+    settings = o.segmenter_settings(
+        segmenter, classes, road_classes, moving_classes, input_size, input_mean, input_std, input_scale, bgr, labels
     )
+    settings |= {"crop": crop, "mask": mask, "confidence_threshold": confidence_threshold, "backend": backend}
+    names_from_source = bool(labels and not classes)
+    join_team(device)
+
+    @cache
+    def pipeline_for(names: tuple[str, ...]) -> Pipeline:
+        return Pipeline(horizons or HORIZONS, device, weights, **settings | ({"classes": names} if names else {}))
+
+    if not names_from_source:
+        pipeline_for(())  # A bad setting is one error, and not one for each drive.
     processes.gather(None)  # Nobody writes before all have checked the outputs.
 
-    def write(drive: str) -> None:
-        frames, count, forecast_from = read_ahead(open_source(drive, reading)), 0, 0
-        pipeline.reset()
-        with staged(targets[drive]) as draft:
-            sink: BagSink | PngSink | VideoSink
-            if kind is Format.bag:
-                sink = BagSink(draft, pipeline, images or ("labels", "confidence"))
-            else:
-                sink = VideoSink(draft, pipeline) if kind is Format.mp4 else PngSink(draft, pipeline)
-            with closing(sink):
-                for frame in processes.progress_bar(frames, Path(drive).name, "frame"):
-                    result = pipeline.step(frame.rgb, frame.stamp_ns)
-                    sink.write(frame, result)
-                    count, forecast_from = count + 1, forecast_from + bool(result.forecasts)
-        print(f"wrote {targets[drive]}: {count} frames, {forecast_from} of them with forecasts", flush=True)
-        if not forecast_from:
-            need = pipeline.engine.history_ages[0]
-            print(f"a forecast takes {need:g} s of frames with rising stamps, at most 0.5 s apart")
+    def forecast_drive(drive: str) -> None:
+        frames = opened.pop(drive, None) or open_source(drive, reading)
+        first = next(frames)
+        if names_from_source and not first.label_names:
+            raise F2MFError(f"{drive} has no LabelInfo for the labels: name their classes with --classes")
+        shown = processes.progress_bar(read_ahead(chain([first], frames)), Path(drive).name, "frame")
+        pipeline = pipeline_for(first.label_names if names_from_source else ())
+        _write(shown, pipeline, targets[drive], kind, images or ("labels", "confidence"))
 
-    if (failed := for_each(write, drives)[1]) and processes.leads():
-        raise F2MFError(describe(failed, len(drives)))
+    if (failed := for_each(forecast_drive, list(targets))[1]) and processes.leads():
+        raise F2MFError(describe(failed, len(targets)))

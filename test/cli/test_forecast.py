@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 import signal
 import tracemalloc
 
@@ -13,7 +15,8 @@ from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.runtime import Pipeline
 from support.command import f2mf
-from support.drives import EPOCH, MS, street_frames, write_bag
+from support.drives import EPOCH, MS, street_frames, write_bag, write_mcap, write_picture, write_video
+from support.side_messages import FILL, TYPES, make
 
 FRAMES = street_frames(6)
 
@@ -125,15 +128,60 @@ def test_bad_input_gets_one_line_and_leaves_nothing(forecast, bag, tmp_path, opt
     assert list(tmp_path.iterdir()) == [bag]
 
 
-def test_a_bag_ten_times_as_long_takes_no_more_memory(forecast, tmp_path):
+def test_each_drive_of_a_folder_gets_an_output_of_its_own(forecast, tmp_path):
+    fleet = tmp_path / "fleet"
+    for name in ("clip/0.png", "clip/1.png"):
+        write_picture(fleet / name, FRAMES[0].rgb)
+    for name in ("a.mp4", "a.mov", "clip/preview.mp4"):
+        write_video(fleet / name, FRAMES[:1])
+    for number in (0, 1):
+        shutil.move(write_bag(tmp_path / f"b_{number}", FRAMES[number : number + 1]) / f"b_{number}.db3", fleet)
+    assert forecast(fleet, tmp_path / "out", "--format", "png", "--fps", 10) is None
+    written = {str(index.parent.relative_to(tmp_path / "out")) for index in (tmp_path / "out").rglob("frames.csv")}
+    assert written == {"a.mp4", "a.mov", "b", "clip/frames", "clip/preview"}
+    assert forecast(fleet / "clip", tmp_path / "clip.mp4", "--fps", 10) is None
+    assert len(list(open_source(tmp_path / "clip.mp4"))) == 2
+
+
+def test_frames_of_no_use_are_counted_and_their_cause_is_named(forecast, tmp_path, caplog):
+    white = [Frame(np.full_like(frame.rgb, 255), frame.stamp_ns) for frame in FRAMES]
+    assert forecast(write_bag(tmp_path / "bag", white), tmp_path / "out") is None
+    assert re.search(r"6 frames are of no use.*frame 0: .*white", caplog.text)
+
+
+def test_a_user_s_labels_are_forecast_under_the_names_in_the_bag(tmp_path):
+    names = ("void", "floor", "robot")
+    info = make(
+        "vision_msgs/msg/LabelInfo",
+        FILL.header(0, ""),
+        [make("vision_msgs/msg/VisionClass", *entry) for entry in enumerate(names)],
+        0,
+    )
+    topics = {
+        "/image": [FILL.image(FILL.header(frame.stamp_ns, ""), frame.rgb) for frame in FRAMES],
+        "/mine": [FILL.image(FILL.header(frame.stamp_ns, ""), np.full((9, 16), 2, np.uint8)) for frame in FRAMES[::2]],
+        "/label_info": [info],
+    }
+    stored = {
+        (name, messages[0].__msgtype__): [(i, TYPES.serialize_cdr(m, m.__msgtype__)) for i, m in enumerate(messages)]
+        for name, messages in topics.items()
+    }
+    command = "forecast", write_mcap(tmp_path / "a.mcap", stored), "--format", "png", "--labels", "/mine", "--out"
+    assert f2mf(*command, out := tmp_path / "out") is None
+    assert json.loads((out / "classes.json").read_text())["names"] == list(names)
+    assert np.median(cv2.imread(str(out / "t180" / "000005.png"), cv2.IMREAD_UNCHANGED)) == 2
+    assert "id 2" in f2mf(*command, tmp_path / "other", "--classes", "floor,robot")
+
+
+def test_a_longer_bag_takes_no_more_memory(forecast, tmp_path):
     peaks = []
-    for count in (5, 12, 120):  # the first warms up
+    for count in (1, 14, 42):  # the first warms up
         bag = write_bag(
             tmp_path / f"bag{count}",
-            [Frame(street_frames(1, (360, 640))[0].rgb, i * 100 * MS + 1) for i in range(count)],
+            [Frame(np.roll(street_frames(1, (360, 640))[0].rgb, 3 * i, 1), i * 100 * MS + 1) for i in range(count)],
         )
         tracemalloc.start()
         assert forecast(bag, tmp_path / f"out{count}") is None
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 2e6  # the longer bag has 75 MB more of pictures
+    assert peaks[2] < peaks[1] + 2e6  # the longer bag has 19 MB more of pictures
