@@ -43,8 +43,9 @@ def known_types(store: Stores, described: dict[str, Any] | None = None) -> Types
 
 
 @cache
-def _ros2_types() -> Typestore:
-    return get_typestore(Stores.ROS2_HUMBLE)
+def _standard_types(store: Stores) -> Typestore:
+    """Shared, since a store compiles its own reader for each type."""
+    return get_typestore(store)
 
 
 def _protobuf_reader(topic: Topic) -> Callable[[bytes], Any]:
@@ -75,7 +76,7 @@ class MessageReader:
                 self._read = _protobuf_reader(topic)
                 return
             store = Stores.ROS1_NOETIC if topic.encoding == "ros1" else Stores.ROS2_HUMBLE
-            self._types = get_typestore(store)
+            self._types = _standard_types(store)
             if topic.kind not in self._types.types:
                 described = get_types_from_msg(topic.definition.decode(), topic.kind) if topic.definition else None
                 self._types = known_types(store, described)
@@ -97,5 +98,5 @@ class MessageReader:
     def as_cdr(self, data: bytes, kind: str) -> bytes:
         """A sound message as ROS 2 serialises it under its standard type `kind`."""
         if self._topic.encoding == "ros1":
-            return bytes(_ros2_types().ros1_to_cdr(data, kind))
+            return bytes(_standard_types(Stores.ROS2_HUMBLE).ros1_to_cdr(data, kind))
         return unpack_message(data)

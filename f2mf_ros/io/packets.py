@@ -56,7 +56,9 @@ def to_rgb(frame: av.VideoFrame, pixel_aspect: float = 1) -> np.ndarray:
         rgb = frame.to_ndarray(format="rgb24", width=width)
     except av.FFmpegError as error:
         raise F2MFError(f"the video's {frame.format.name} pixels cannot be converted to RGB") from error
-    return np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
+    with suppress(ValueError):  # A damaged tag is no angle.
+        rgb = np.rot90(rgb, round(frame.rotation / 90))
+    return np.ascontiguousarray(rgb)
 
 
 class StampedDecoder:

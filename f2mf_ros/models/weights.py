@@ -39,8 +39,8 @@ def find_weights(name: str | Path) -> Path:
 
 def load_segmenter(folder: Path) -> tuple[SwiftNet, Checkpoint]:
     checkpoint = load_checkpoint(folder / "segmenter.safetensors", "segmenter")
-    segmenter = SwiftNet(checkpoint.architecture(SegmenterConfig), len(checkpoint.card.classes))
-    checkpoint.fill(segmenter)
+    config = checkpoint.architecture(SegmenterConfig)
+    segmenter = checkpoint.build(lambda: SwiftNet(config, len(checkpoint.card.classes)))
     return segmenter.eval().requires_grad_(False), checkpoint
 
 
@@ -54,6 +54,6 @@ def load_weights(name: str | Path = "default") -> Weights:
             "put the pair back together, or run `f2mf train forecaster` on this segmenter"
         )
     classes = first.card.classes
-    forecaster = second.architecture(Architecture).root.build(segmenter.config.feature_width, len(classes))
-    second.fill(forecaster)
+    config = second.architecture(Architecture).root
+    forecaster = second.build(lambda: config.build(segmenter.config.feature_width, len(classes)))
     return Weights(segmenter, forecaster.eval().requires_grad_(False), classes, fingerprint, second.fingerprint)

@@ -79,6 +79,6 @@ def load_flow_checkpoint(name: str | Path) -> Checkpoint:
 
 def load_flow_network(name: str | Path) -> tuple[FlowNetwork, Checkpoint]:
     checkpoint = load_flow_checkpoint(name)
-    network = build_flow_network(checkpoint.architecture(FlowConfig))
-    checkpoint.fill(network)
+    config = checkpoint.architecture(FlowConfig)
+    network = checkpoint.build(lambda: build_flow_network(config))
     return network.eval().requires_grad_(False), checkpoint
