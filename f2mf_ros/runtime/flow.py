@@ -41,8 +41,10 @@ def network_flow(
 ) -> tuple[np.ndarray, tuple[int, int]]:
     """A flow graph's own output, and the size whose pixels it counts in."""
     size = flow_size(first.shape[0], first.shape[1], pixels)
-    (flow,) = checked(run(*(resize_picture(upload(rgb, device), size) for rgb in (first, second))), "flow network")
-    return download(flow[0].float().permute(1, 2, 0)), size
+    (on_device,) = run(*(resize_picture(upload(rgb, device), size) for rgb in (first, second)))
+    flow = download(on_device[0].float().permute(1, 2, 0))
+    checked([torch.from_numpy(flow)], "flow network")
+    return flow, size
 
 
 def refined(first: np.ndarray, second: np.ndarray, flow: np.ndarray, unit: Sequence[int], pixels: int) -> np.ndarray:

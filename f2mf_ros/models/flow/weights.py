@@ -15,6 +15,7 @@ from f2mf_ros.system.resources import SHARE
 
 FlowNetwork = FlowNet | PyramidFlowNet
 
+SHIPPED = {"default": "flow.safetensors"}  # in weights/
 FLOWNETPYTORCH_MEAN = (0.411, 0.432, 0.45)
 # Both public layouts keep the layer names of the original Caffe model.
 PUBLIC_NAMES = {
@@ -65,10 +66,10 @@ def _public_checkpoint(path: Path) -> Checkpoint:
 
 
 def find_flow_weights(name: str | Path) -> Path:
-    """The file that `name` means: `default`, a folder made by `f2mf train flow`, or a checkpoint."""
-    path = SHARE / "weights" if name == "default" else Path(name).expanduser()
+    """The file that `name` means: a shipped one, a folder made by `f2mf train flow`, or a checkpoint."""
+    path = SHARE / "weights" / SHIPPED[str(name)] if name in SHIPPED else Path(name).expanduser()
     if not path.exists():
-        raise F2MFError(f"the flow weights {name} do not exist: give `default`, a checkpoint, or its folder")
+        raise F2MFError(f"the flow weights {name} do not exist: give {', '.join(SHIPPED)}, a checkpoint or its folder")
     return path / "flow.safetensors" if path.is_dir() else path
 
 
