@@ -1,6 +1,6 @@
 """Training the paper's F2MF on a frozen segmenter's features: those of the frames that came later are the targets."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from f2mf_ros.ops.deform import DeformConv2d
 from f2mf_ros.ops.sampling import cell_positions
 from f2mf_ros.ops.warp import warp_backward
 from f2mf_ros.system import processes
-from f2mf_ros.training.data.footage import evenly
 from f2mf_ros.training.data.moments import PaperData
 from f2mf_ros.training.parallel import mean, total
 from f2mf_ros.training.recipes.paper import PaperRecipe
@@ -119,8 +118,8 @@ class PaperTask(Task):
         """Self-consistency: the forecast, and the copied present, against the future frame's segmentation."""
         held_out, classes, horizons = self.data.held_out, self.card.classes, self.recipe.model.horizons
         scores = [(Confusion(len(classes)), Confusion(len(classes))) for _ in horizons]
-        chosen: Sequence[int] = evenly(range(len(held_out.frames)), self.recipe.validation_samples)
-        for frames in held_out.frames[chosen].split(VALIDATION_BATCH):
+        stride = math.ceil(len(held_out.frames) / self.recipe.validation_samples)
+        for frames in held_out.frames[::stride].split(VALIDATION_BATCH):
             features = held_out.features[frames]
             forecasts = self.predict(features)[0].argmax(2).byte().cpu().numpy()
             real = self.data.encode.decode(features[:, -len(horizons) - 1 :].flatten(0, 1)).argmax(1)
