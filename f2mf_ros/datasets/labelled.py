@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from f2mf_ros.classes import CAMVID, CITYSCAPES, UNLABELLED, Classes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import list_pictures
+from f2mf_ros.io.labels import read_labels
 
 # What each number in a label file means. Any other number is void.
 CAMVID_IDS = dict(enumerate(CAMVID.names))
@@ -43,15 +43,6 @@ def class_id(name: str, classes: Classes) -> int | None:
     return classes.names.index(known[0]) if known else None
 
 
-def _read_ids(annotation: Path) -> np.ndarray:
-    try:
-        with Image.open(annotation) as file:  # Pillow keeps a palette's indices, where OpenCV gives colours.
-            stored = np.asarray(file)
-    except OSError as error:
-        raise F2MFError(f"cannot read the labels {annotation}: {error}") from error
-    return stored[..., 0] if stored.ndim == 3 and (stored[..., :3] == stored[..., :1]).all() else stored
-
-
 @dataclass(frozen=True)
 class LabelledSet:
     name: str
@@ -69,14 +60,14 @@ class LabelledSet:
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """RGB, and class ids with 255 for void."""
         picture, annotation = self.pairs[index]
-        rgb, stored = read_picture(picture), _read_ids(annotation)
+        rgb, stored = read_picture(picture), read_labels(annotation)
         if stored.shape != rgb.shape[:2]:
             raise F2MFError(
                 f"{annotation} must hold one class id for each of {rgb.shape[:2]} pixels, not {stored.shape}"
             )
         table = np.full(256, UNLABELLED, np.uint8)
         table[list(self.stored_names)] = [class_id(name, self.classes) for name in self.stored_names.values()]
-        return rgb, table[np.clip(stored, 0, 255)]
+        return rgb, table[stored]
 
     def mapped(self, classes: Classes) -> "LabelledSet":
         """The same set, labelled with `classes`. Each of its own classes must belong to one of them."""
@@ -91,7 +82,7 @@ class LabelledSet:
 def _guess_ids(annotations: Sequence[Path]) -> dict[int, str]:
     """CamVid's ids end with void at 11, so a set with Cityscapes' cars (13, or 26 in label ids) is not CamVid's."""
     sampled = annotations[:: max(1, len(annotations) // FILES_SAMPLED)]
-    found = {int(number) for path in sampled for number in np.unique(_read_ids(path))}
+    found = {int(number) for path in sampled for number in np.unique(read_labels(path))}
     return LABEL_IDS if 26 in found else TRAIN_IDS if 13 in found else CAMVID_IDS
 
 

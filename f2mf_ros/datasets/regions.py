@@ -16,6 +16,10 @@ class Region(NamedTuple):
     name: str  # a class, or EGO_VEHICLE
     polygon: np.ndarray  # Nx2: x and y as shares of the picture. With none, the picture does not show the class.
 
+    def corners(self, size: tuple[int, ...]) -> np.ndarray:
+        """The polygon in the pixels of a picture of this height and width."""
+        return (self.polygon * size[::-1]).round().astype(np.int32)
+
 
 def read_regions(path: Path) -> dict[str, list[Region]]:
     """By the name of the picture or drive, without its suffix."""

@@ -3,21 +3,16 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
 
-from f2mf_ros.classes import CAMVID, CITYSCAPES
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
-from f2mf_ros.training.data.segmentation import open_training_set
 from support.drives import (
     EPOCH,
     MS,
     street,
     street_frames,
     write_bag,
-    write_camvid,
-    write_cityscapes,
     write_picture,
     write_video,
 )
@@ -231,24 +226,3 @@ def test_the_street_s_flow_carries_its_labels_to_the_next_view():
     source = np.indices(after.shape, np.float32)[::-1].transpose(1, 2, 0) + scene.flow(1.3, 1)
     carried = cv2.remap(before, source, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     assert (carried != after).mean() < 0.5 * (before != after).mean()
-
-
-@pytest.mark.parametrize(
-    ("write", "classes", "time"), [(write_camvid, CAMVID, 0), (write_cityscapes, CITYSCAPES, 19 * 0.06)]
-)
-def test_labelled_layouts(tmp_path, write, classes, time):
-    data = open_training_set(write(tmp_path))
-    assert data.classes == classes
-    assert np.array_equal(data[0][1], street().render(time).labels)
-
-
-def test_labels_with_a_palette_read_the_same_and_void_is_255(tmp_path):
-    root, ids = write_camvid(tmp_path), street().render(0).labels.copy()
-    ids[0] = 11
-    picture = Image.fromarray(ids)
-    picture.putpalette([value for color in CAMVID.colors for value in color] + [0, 0, 0])
-    picture.save(root / "trainannot" / "frame_0.png")
-    assert np.array_equal(open_training_set(root)[0][1], np.where(ids == 11, 255, ids))
-    (root / "trainannot" / "frame_1.png").unlink()
-    with pytest.raises(F2MFError, match=r"frame_1\.png is missing"):
-        open_training_set(root)

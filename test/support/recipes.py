@@ -8,6 +8,9 @@ def overrides(*settings):
 SHORT = overrides("steps=2", "batch=2")
 TEACHER = SHORT + overrides(
     "model={backbone: test_vit, pretrained: false, layers: [1], token_channels: 64, pixels: 9000, width: 8}",
+    "model.head=detail",
+    "model.adapter_rank=2",
+    "model.ego_vehicle=true",
     "crop=64",
     "street=0",
 )

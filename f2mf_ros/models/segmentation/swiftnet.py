@@ -106,13 +106,16 @@ class SwiftNet(nn.Module):
             Decoder(config.feature_width, config.detail_widths, classes, channels[1:]) if config.detail_widths else None
         )
 
-    def forward(self, image: Tensor) -> Encoded:
-        """Bx3xHxW RGB in 0..1, with sides that are multiples of 32."""
+    def encode(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The stride-32 features and the skips of Bx3xHxW RGB in 0..1, with sides that are multiples of 32."""
         if image.shape[-2] % 32 or image.shape[-1] % 32:
             raise ValueError(f"expected sides that are multiples of 32, got {tuple(image.shape)}")
         maps = self.backbone((image - self.mean) / self.std)
         top, *skips = (maps[i].permute(0, 3, 1, 2) if self.channels_last_maps else maps[i] for i in self.taps)
-        features = self.pooling(top)
+        return self.pooling(top), skips
+
+    def forward(self, image: Tensor) -> Encoded:
+        features, skips = self.encode(image)
         logits = self.detail(features, skips) if self.detail else self.decoder(features)
         red, green, blue = image.split(1, 1)
         return Encoded(features, logits, F.avg_pool2d((red + green + blue) / 3, 2))

@@ -66,7 +66,7 @@ def label_regions(labels: np.ndarray, classes: Classes, regions: Sequence[Region
     for region in regions:
         inside = np.zeros_like(ego)
         if len(region.polygon):
-            cv2.fillPoly(inside, [(region.polygon * labels.shape[::-1]).round().astype(np.int32)], (1,))
+            cv2.fillPoly(inside, [region.corners(labels.shape)], (1,))
         if region.name == EGO_VEHICLE:
             ego |= inside
         elif region.name in classes.names:
