@@ -46,7 +46,7 @@ def measure(step: Step, kernels: int) -> list[float]:
     busy = sorted(
         (event.self_device_time_total / 1000 / PROFILED, event.count / PROFILED, event.key[:100])
         for event in profiler.key_averages()
-        if event.self_device_time_total
+        if event.device_type == torch.autograd.DeviceType.CUDA
     )
     if kernels:
         print(tabulate(busy[: -kernels - 1 : -1], ["ms", "times", "kernel"], floatfmt=".3f"), end="\n\n")
