@@ -95,3 +95,14 @@ def test_training_from_labels_boxes_regions_and_stills(tmp_path):
     assert f2mf("train", "segmenter", *common, *more, *SEGMENTER) is None
     data = load_checkpoint(tmp_path / "out/segmenter.safetensors", "segmenter").card.training["data"]
     assert [f"model-labelled by teacher {teacher.fingerprint}" in words for words in data] == [False, True, True]
+
+
+def test_weights_without_the_ego_vehicle_can_be_trained_further(tmp_path):
+    common = [write_camvid(tmp_path / "camvid", 3), *SEGMENTER, *overrides("model.backbone=test_resnet", "street=0")]
+    old, new = tmp_path / "old", tmp_path / "new"
+    assert f2mf("train", "segmenter", *common, "--set", "model.ego_vehicle=false", "--out", old) is None
+    assert f2mf("train", "segmenter", *common, "--start", old, "--out", new) is None
+    before, after = (load_checkpoint(f / "segmenter.safetensors", "segmenter").tensors for f in (old, new))
+    torch.testing.assert_close(
+        after["detail.classify.weight"][:-1], before["detail.classify.weight"], atol=1e-3, rtol=0
+    )

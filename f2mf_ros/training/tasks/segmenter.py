@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.models.checkpoint import Card, Kind
+from f2mf_ros.models.checkpoint import Card, Checkpoint, Kind
 from f2mf_ros.models.segmentation.swiftnet import STRIDES, SwiftNet
 from f2mf_ros.models.segmentation.teacher import TeacherNet, fetch_backbone
 from f2mf_ros.models.sizing import resize_picture, working_size
@@ -109,6 +110,15 @@ class SegmenterTask(SegmentationTask):
     def logits(self, image: Tensor) -> list[Tensor]:
         encoded = self.model(image)
         return [encoded.logits, self.model.decoder(encoded.features)] if self.model.detail else [encoded.logits]
+
+    def start_from(self, earlier: Checkpoint) -> None:
+        """Weights that have no output for the ego vehicle get an untrained one."""
+        grown = {
+            name: torch.cat([earlier.tensors[name].float(), own[-1:]])
+            for name, own in self.model.state_dict().items()
+            if ".classify." in name and name in earlier.tensors and earlier.tensors[name].shape == own[:-1].shape
+        }
+        super().start_from(replace(earlier, tensors=earlier.tensors | grown))
 
     def set_training(self, done: float) -> None:
         super().set_training(done)
