@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from f2mf_ros.io.bag import bag_files, recordings_in
+from f2mf_ros.io.bags.files import bag_files, recordings_in
+from f2mf_ros.io.bags.storage import ROS1_SUFFIXES, ROS2_SUFFIXES
 from f2mf_ros.io.folder import PICTURE_SUFFIXES, list_files
-from f2mf_ros.io.storage import ROS2_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,9 @@ def _drives_in(folder: Path, left_out: list[Path], visited: set[Path]) -> list[P
         return [folder]
 
     named = {group[0]: name for name, group in recordings.items()}
-    named |= {file: file for file in files if file.suffix.lower() in VIDEO_SUFFIXES or file.suffix == ".bag"}
+    named |= {
+        file: file for file in files if file.suffix.lower() in VIDEO_SUFFIXES or file.name.endswith(ROS1_SUFFIXES)
+    }
     stems = {file.stem for file in named}
     pictures = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
     others = set(files) - set(pictures) - named.keys()

@@ -16,7 +16,11 @@ _OUR_FOLDERS = (
 def why_not_ours(path: Path) -> str:
     """Why the file or folder at `path` must not be replaced, or "" if it may be."""
     if not path.is_dir():
-        return "it is a recording" if path.name.endswith((".bag", ".db3", ".mcap", ".zstd", "metadata.yaml")) else ""
+        return (
+            "it is a recording"
+            if path.name.endswith((".bag", ".active", ".db3", ".mcap", ".zstd", "metadata.yaml"))
+            else ""
+        )
     for marker, text, names in _OUR_FOLDERS:
         if (path / marker).is_file() and text in (path / marker).read_text(errors="replace"):
             files = [file.relative_to(path) for file in path.rglob("*") if not file.is_dir()]

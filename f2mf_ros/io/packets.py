@@ -53,7 +53,7 @@ def to_rgb(frame: av.VideoFrame, pixel_aspect: float = 1) -> np.ndarray:
     width = round(frame.width * pixel_aspect)
     check_size(width, frame.height)
     try:
-        rgb = frame.to_ndarray(format="rgb24", width=width)
+        rgb: np.ndarray = frame.to_ndarray(format="rgb24", width=width)
     except av.FFmpegError as error:
         raise F2MFError(f"the video's {frame.format.name} pixels cannot be converted to RGB") from error
     with suppress(ValueError):  # A damaged tag is no angle.

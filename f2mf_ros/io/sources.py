@@ -10,8 +10,8 @@ from pathlib import Path
 from f2mf_ros.datasets.synthetic.street import read_street, street_seed
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import Frame, ReadOptions
-from f2mf_ros.io.bag import bag_files, recordings_in
-from f2mf_ros.io.bag_source import read_bag
+from f2mf_ros.io.bags.files import bag_files, recordings_in
+from f2mf_ros.io.bags.reader import read_bag
 from f2mf_ros.io.drives import drives_in, find_drives
 from f2mf_ros.io.folder import read_folder, stamped_pictures
 from f2mf_ros.io.geometry import Geometry

@@ -121,7 +121,7 @@ def read_video(path: Path, options: ReadOptions) -> Iterator[Picture]:
     if not count:
         raise F2MFError(f"{path} is damaged, or not a video or a bag: {video.damage or 'it has no frames'}")
     if missing > CUT_OFF_S:
-        log.warning("%s is cut off: %d frames were read, and the last %.1f s are missing", path, count, missing)
+        log.warning("%s is cut off or damaged: %d frames were read, and %.1f s are missing", path, count, missing)
     elif video.damage:
         log.warning("%s is damaged, and %d frames could be read: %s", path, count, video.damage)
 

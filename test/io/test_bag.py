@@ -10,7 +10,7 @@ from mcap.writer import CompressionType, IndexType
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import Frame, ReadOptions
-from f2mf_ros.io.bag import bag_files, open_bag
+from f2mf_ros.io.bags.files import bag_files, open_bag
 from f2mf_ros.io.sources import find_drives, open_source
 from support.drives import EPOCH, MS, street_frames, write_bag, write_mcap
 
@@ -129,6 +129,16 @@ def test_a_cut_off_db3_gives_its_whole_frames_and_is_left_alone(tmp_path, caplog
     assert_reads(path, frames[:27])
     assert "cut off" in caplog.text
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize(("compression", "whole"), [(None, 8), ("LZ4", 7), ("BZ2", 6)])
+def test_a_cut_off_ros_1_bag_needs_no_index(tmp_path, caplog, compression, whole):
+    content = write_bag(tmp_path / "a.bag", FRAMES, compression=compression).read_bytes()
+    (path := tmp_path / "a.bag.active").write_bytes(content[: int(0.7 * len(content))])
+    count = len(list(open_source(path)))
+    assert count >= whole
+    assert_reads(path, FRAMES[:count])
+    assert "cut off" in caplog.text
 
 
 def test_a_full_temporary_folder_is_named_as_the_cause(tmp_path):

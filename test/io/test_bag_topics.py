@@ -7,7 +7,7 @@ from rosbags.typesys import Stores, get_types_from_msg
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import ReadOptions
-from f2mf_ros.io.message_types import known_types
+from f2mf_ros.io.bags.message_types import known_types
 from f2mf_ros.io.sources import SideMessage, open_recording, open_source
 from support.drives import EPOCH, MS, write_mcap
 from support.encoded import number_of, numbered, packets

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from f2mf_ros.io.bags.storage import McapStorage
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.io.storage import McapStorage
 from f2mf_ros.runtime import Pipeline
 from f2mf_ros.system.resources import SHARE
 

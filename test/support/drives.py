@@ -57,7 +57,10 @@ def write_bag(
     writer = (
         rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage])
     )
-    if compression:
+    if compression and ros1:
+        writer.set_compression(writer.CompressionFormat[compression])
+        writer.chunk_threshold = 100_000
+    elif compression:
         writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
     kind = "sensor_msgs/msg/Image"
     with writer:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from rosbags.typesys import Stores
 
-from f2mf_ros.io.message_types import known_types
+from f2mf_ros.io.bags.message_types import known_types
 from f2mf_ros.io.messages import Filler
 
 TYPES = known_types(Stores.ROS2_HUMBLE)

@@ -5,7 +5,9 @@ Each file is read by itself, without metadata.yaml, which a recorder that lost p
 
 import heapq
 import sqlite3
+import struct
 import tempfile
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
@@ -19,9 +21,12 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 from rosbags import rosbag1
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import NS_PER_S
+from f2mf_ros.io.bags import ros1
 
 ROS2_SUFFIXES = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
-SUFFIXES = (".bag", *ROS2_SUFFIXES)
+ROS1_SUFFIXES = (".bag", ".bag.active")  # The second is what a recorder leaves if it is killed.
+SUFFIXES = ROS1_SUFFIXES + ROS2_SUFFIXES
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 LARGEST_UNPACKED = 2**30  # bytes of one message or chunk: twice the largest picture that we take
 
@@ -42,15 +47,49 @@ class Record(NamedTuple):
 OnDamage = Callable[[Exception], None]
 
 
+def _ros2_name(kind: str) -> str:
+    """ROS 1 has sensor_msgs/Image, and Foxglove's own tools have foxglove.CompressedVideo."""
+    kind = kind.replace("foxglove.", "foxglove_msgs/")
+    return kind.replace("/", "/msg/") if kind.count("/") == 1 else kind
+
+
 class Ros1Storage:
+    """Its index is written last. If that is missing, the file is searched, so that it gives all that it has."""
+
     def __init__(self, path: Path) -> None:
-        self._reader = rosbag1.Reader(path)
+        self._path, self._reader = path, rosbag1.Reader(path)
+        self._topics: dict[str, Topic] = {}
+        self._no_index: Exception | None = None
+        try:
+            with self._reader as reader:
+                self._topics = {c.topic: Topic(c.msgtype, "ros1", c.msgdef.data.encode()) for c in reader.connections}
+        except rosbag1.ReaderError as error:
+            self._no_index = error
+            with suppress(Exception):  # `records` meets the same damage, and reports it.
+                deque(self._search(), maxlen=0)
+            if not self._topics:
+                raise
+
+    def _search(self) -> Iterator[Record]:
+        """Notes the topics as it comes upon them."""
+        names = {}
+        for fields, data in ros1.scan(self._path):
+            if fields[b"op"] == ros1.CONNECTION:
+                about, name = ros1.parse_fields(data), fields[b"topic"].decode()
+                self._topics[name] = Topic(_ros2_name(about[b"type"].decode()), "ros1", about[b"message_definition"])
+                names[fields[b"conn"]] = name
+            elif fields[b"op"] == ros1.MESSAGE:
+                seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
+                yield Record(seconds * NS_PER_S + nanoseconds, names[fields[b"conn"]], data)
 
     def topics(self) -> dict[str, Topic]:
-        with self._reader as reader:
-            return {c.topic: Topic(c.msgtype, "ros1", c.msgdef.data.encode()) for c in reader.connections}
+        return self._topics
 
     def records(self, topics: Collection[str], on_damage: OnDamage) -> Iterator[Record]:
+        if self._no_index:
+            on_damage(self._no_index)
+            yield from (record for record in self._search() if record.topic in topics)
+            return
         with self._reader as reader:
             if connections := [c for c in reader.connections if c.topic in topics]:
                 for connection, time, data in reader.messages(connections):
@@ -170,9 +209,7 @@ class McapStorage:
         topics = {}
         for channel in self._channels.values():
             schema = self._schemas.get(channel.schema_id)
-            # ROS 1 has sensor_msgs/Image, and Foxglove's own tools have foxglove.CompressedVideo.
-            name = schema.name.replace("foxglove.", "foxglove_msgs/") if schema else ""
-            kind = name.replace("/", "/msg/") if name.count("/") == 1 else name
+            kind = _ros2_name(schema.name) if schema else ""
             described = schema and schema.encoding in ("ros1msg", "ros2msg", "protobuf")
             topics[channel.topic] = Topic(kind, channel.message_encoding, schema.data if schema and described else b"")
         return topics
@@ -212,7 +249,12 @@ def _unpack_chunk(record: Any) -> list[Any]:
 
 
 Storage = Ros1Storage | SqliteStorage | McapStorage
-STORAGES: dict[str, type[Storage]] = {".bag": Ros1Storage, ".db3": SqliteStorage, ".mcap": McapStorage}
+STORAGES: dict[str, type[Storage]] = {
+    ".bag": Ros1Storage,
+    ".active": Ros1Storage,
+    ".db3": SqliteStorage,
+    ".mcap": McapStorage,
+}
 
 
 def _unpack_file(packed: BinaryIO, plain: Path) -> None:

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
-from f2mf_ros.io.bag import open_bag
+from f2mf_ros.io.bags.files import open_bag
+from f2mf_ros.io.bags.message_types import MessageReader
+from f2mf_ros.io.bags.storage import Record, Topic
+from f2mf_ros.io.bags.topics import choose_topics
 from f2mf_ros.io.geometry import Geometry, is_rectified
 from f2mf_ros.io.images import ImageDecoder, Picture, is_video
 from f2mf_ros.io.label_matching import LATEST_LABELS_NS, LabelTopic
 from f2mf_ros.io.labels import decode_labels, label_names
-from f2mf_ros.io.message_types import MessageReader
 from f2mf_ros.io.messages import header_of
 from f2mf_ros.io.pending import Losses, PendingFrame, SideMessage
-from f2mf_ros.io.storage import Record, Topic
-from f2mf_ros.io.topics import choose_topics
 from f2mf_ros.io.transforms import frame_name
 
 log = logging.getLogger(__name__)

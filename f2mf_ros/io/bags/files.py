@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.io.bags.storage import ROS2_SUFFIXES, SUFFIXES, Record, Storage, Topic, open_storage
 from f2mf_ros.io.folder import list_files
-from f2mf_ros.io.storage import ROS2_SUFFIXES, SUFFIXES, Record, Storage, Topic, open_storage
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ class Bag:
 
     def _note_damage(self, file: Path, error: Exception) -> None:
         if file not in self._damaged:
-            log.warning("%s is cut off or damaged, so some of it is lost: %s", file, _reason(error))
+            log.warning("%s is cut off or damaged, so some of it may be lost: %s", file, _reason(error))
         self._damaged.add(file)
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:

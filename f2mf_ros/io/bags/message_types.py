@@ -9,7 +9,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.io.storage import Topic, unpack_message
+from f2mf_ros.io.bags.storage import Topic, unpack_message
 
 _FFMPEG_PACKET = (
     "std_msgs/Header header; int32 width; int32 height; string encoding; uint64 pts; uint8 flags; bool is_bigendian; "
@@ -35,7 +35,7 @@ FIELDS = {
 def known_types(store: Stores, described: dict[str, Any] | None = None) -> Typestore:
     """ROS's own types, then those that a bag has `described`, then FIELDS."""
     types = get_typestore(store)
-    ours = {}
+    ours: dict[str, Any] = {}
     for kind, fields in FIELDS.items():
         ours |= get_types_from_msg(fields.replace("; ", "\n"), kind)
     types.register({kind: fields for kind, fields in (ours | (described or {})).items() if kind not in types.types})
@@ -69,6 +69,7 @@ class MessageReader:
 
     def __init__(self, name: str, topic: Topic) -> None:
         self._topic = topic
+        self._read: Callable[[bytes], Any] = self._read_ros
         if topic.encoding not in ("cdr", "ros1", "protobuf"):
             raise F2MFError(f"{name} is stored as {topic.encoding!r}, but only cdr, ros1 and protobuf can be read")
         try:
@@ -84,7 +85,7 @@ class MessageReader:
         except Exception as error:  # The parsers of definitions raise errors of many kinds.
             raise F2MFError(f"the bag's definition of {topic.kind}, for {name}, is missing or damaged") from error
 
-    def _read(self, data: bytes) -> Any:
+    def _read_ros(self, data: bytes) -> Any:
         if self._topic.encoding == "ros1":
             return self._types.deserialize_ros1(data, self._topic.kind)
         return self._types.deserialize_cdr(unpack_message(data), self._topic.kind)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import ReadOptions
+from f2mf_ros.io.bags.storage import Topic
 from f2mf_ros.io.images import CAMERA_TYPES, TRANSPORTS
-from f2mf_ros.io.storage import Topic
 
 log = logging.getLogger(__name__)
 
