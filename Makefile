@@ -12,8 +12,10 @@ setup: .venv/built
 demo: setup
 	@$(IN_ENV) python -m f2mf_ros.nodes.demo demo.mp4 "$$SOURCE" "$$TOPIC" "$$FPS"
 
+# make test [JOBS=2]; each process has one thread, and runs whole files so that their fixtures are made once
+JOBS ?= 2
 test: setup
-	$(IN_ENV) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest
+	$(IN_ENV) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 python -m pytest -p xdist -n $(JOBS) --dist loadfile
 
 lint: setup
 	$(IN_ENV) ruff check . && ruff format --check . && mypy && lint-imports

@@ -19,7 +19,7 @@ setup(
     license=manifest.findtext("license"),
     python_requires=">=3.10",
     packages=find_packages(include=["f2mf_ros*"]),
-    package_data={"f2mf_ros": ["share/*/*.*", "share/*/*/*.*"]},
+    package_data={"f2mf_ros": ["share/**/*"]},
     install_requires=requirements("requirements.txt"),
     extras_require={extra: requirements(f"requirements-{extra}.txt") for extra in ("report", "train")},
     entry_points={"console_scripts": ["f2mf = f2mf_ros.cli.main:main"]},
