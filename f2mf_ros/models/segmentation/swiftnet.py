@@ -1,14 +1,14 @@
 """The single-frame model: SwiftNet without skips (section 3.1), and an optional decoder with them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.models.segmentation.backbones import create_backbone
 from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.ops.sampling import pool, upsample
 
@@ -88,16 +88,12 @@ class SwiftNet(nn.Module):
         self.config = config
         self.register_buffer("mean", torch.tensor(config.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(config.std).view(3, 1, 1), persistent=False)
-        try:
-            self.backbone: Any = timm.create_model(config.backbone, pretrained, features_only=True)
-        except (RuntimeError, OSError) as error:
-            raise F2MFError(f"cannot load the timm backbone {config.backbone!r}: {error}") from error
-        info = self.backbone.feature_info
-        by_stride = {stride: i for i, stride in enumerate(info.reduction())}
+        self.backbone, strides, widths = create_backbone(config.backbone, pretrained)
+        by_stride = {stride: i for i, stride in enumerate(strides)}
         if not by_stride.keys() >= set(STRIDES):
-            raise F2MFError(f"{config.backbone} has maps at strides {info.reduction()}, but {STRIDES} are needed")
+            raise F2MFError(f"{config.backbone} has maps at strides {strides}, but {STRIDES} are needed")
         self.taps = [by_stride[stride] for stride in reversed(STRIDES)]
-        channels = [info.channels()[i] for i in self.taps]
+        channels = [widths[i] for i in self.taps]
         self.channels_last_maps = getattr(self.backbone, "output_fmt", None) == "NHWC"
         classes += config.ego_vehicle
         self.pooling = PyramidPooling(channels[0], config.feature_width)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
@@ -37,6 +36,8 @@ def fetch_backbone(config: TeacherConfig) -> Path:
 
 def _frozen_backbone(config: TeacherConfig) -> Any:
     """Its weights become buffers that are not saved, so that they are neither trained nor part of a checkpoint."""
+    import timm  # It is large, and the default segmenter does without it.
+
     path = backbone_path(config)
     if config.pretrained and path is None:
         raise F2MFError(f"the backbone timm/{config.backbone} is not on this machine: run `f2mf fetch` once")
