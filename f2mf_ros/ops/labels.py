@@ -1,10 +1,14 @@
-"""From coarse logits to a full-size label map."""
+"""From coarse logits to a full-size label map, and to probabilities."""
+
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from f2mf_ros.ops.sampling import corner_weights, upsample
+
+BAND_SCORES = 2**23  # upsampled at once on a GPU: 16 MB, whatever the size and the classes
 
 
 def _cells(coarse: int, fine: int) -> tuple[Tensor, Tensor]:
@@ -13,13 +17,20 @@ def _cells(coarse: int, fine: int) -> tuple[Tensor, Tensor]:
     return position.long(), position.frac()
 
 
+def _argmax_in_bands(logits: Tensor, size: tuple[int, int]) -> Tensor:
+    """Bilinear upsampling is separable, so columns that are widened first can be heightened apart."""
+    widened = upsample(logits[None].half(), (logits.shape[1], size[1]))
+    bands = widened.chunk(math.ceil(len(logits) * size[0] * size[1] / BAND_SCORES), 3)
+    return torch.cat([upsample(band, (size[0], band.shape[3]))[0].argmax(0).byte() for band in bands], 1)
+
+
 def upsampled_argmax(logits: Tensor, size: tuple[int, int]) -> Tensor:
     """The uint8 argmax of KxHxW logits after bilinear upsampling to `size`.
 
     Between four cells that agree, their class wins everywhere. So a CPU interpolates only along the borders.
     """
     if logits.is_cuda:
-        return upsample(logits[None], size)[0].argmax(0).byte()
+        return _argmax_in_bands(logits, size)
     classes, height, width = logits.shape
     table = F.pad(logits[None].float(), (0, 1, 0, 1), mode="replicate")[0].permute(1, 2, 0).contiguous()
     best = torch.from_numpy(table.numpy().argmax(2)).byte()  # NumPy's argmax is several times as fast
@@ -38,3 +49,15 @@ def upsampled_argmax(logits: Tensor, size: tuple[int, int]) -> Tensor:
     scores = F.embedding_bag(index, table.view(-1, classes), per_sample_weights=weights, mode="sum")
     labels.ravel()[open_pixels.numpy()] = scores.numpy().argmax(1)
     return torch.from_numpy(labels)
+
+
+def calibrated(logits: Tensor, calibration: Tensor | None = None) -> Tensor:
+    """Probabilities from ...xKxHxW logits. `calibration` is a gain and K offsets, on a grid of its own."""
+    return calibrated_logits(logits, calibration).softmax(-3)
+
+
+def calibrated_logits(logits: Tensor, calibration: Tensor | None) -> Tensor:
+    if calibration is None:
+        return logits.float()
+    maps = upsample(calibration.float().reshape(-1, *calibration.shape[-3:]), logits.shape[-2:])
+    return maps[:, 1:].addcmul(maps[:, :1], logits).view(logits.shape)
