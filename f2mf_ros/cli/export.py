@@ -24,7 +24,7 @@ def export(
 
     import torch
 
-    from f2mf_ros.inference import graphs, onnx_backend
+    from f2mf_ros.inference import forecaster_graphs, graphs, onnx_backend
     from f2mf_ros.inference.fast import optimise
     from f2mf_ros.models.flow.weights import load_flow_network
     from f2mf_ros.models.sizing import working_size
@@ -34,17 +34,19 @@ def export(
 
     loaded, (network, _), wanted = load_weights(weights), load_flow_network(flow_weights), horizons or HORIZONS
     config, segmenter = loaded.forecaster.config, loaded.segmenter
-    forecaster = graphs.ForecasterGraph(loaded.forecaster, segmenter.decoder, loaded.forecaster.networks_for(wanted))
+    forecaster = forecaster_graphs.ForecasterGraph(
+        loaded.forecaster, segmenter.decoder, len(loaded.classes), config.networks_for(wanted)
+    )
     image = torch.zeros(1, 3, *working_size(height, width, segmenter.config.pixels))
-    history = [torch.stack([tensor] * len(config.history), 1) for tensor in segmenter(image)]
-    times = torch.tensor([*config.history, *wanted])
+    given = {name: torch.stack([x] * len(config.history), 1) for name, x in segmenter(image)._asdict().items()}
+    given["times"] = torch.tensor([*config.history, *wanted])
     pair = [torch.zeros(1, 3, *flow_size(height, width, network.config.pixels))] * 2
     parts: list[tuple[graphs.Graph, list[torch.Tensor]]] = [(graphs.SegmenterGraph(segmenter), [image])]
     if loaded.forecaster.measure_motion:
-        motion = graphs.MotionGraph()
-        parts += [(motion, history[2:]), (forecaster, [times, *history, *motion(history[2])])]
-    else:
-        parts.append((forecaster, [times, history[0]]))
+        motion = forecaster_graphs.MotionGraph(loaded.forecaster.measure_motion)
+        (given["steps"],) = motion(given["grey"])
+        parts.append((motion, [given["grey"]]))
+    parts.append((forecaster, [given[name] for name in forecaster.inputs]))
     parts.append((graphs.FlowGraph(network), pair))
 
     about = {"classes": loaded.classes.names, "history": config.history, "horizons": wanted}

@@ -2,9 +2,7 @@
 
 from torch import Tensor, nn
 
-from f2mf_ros.models.forecasting.forecaster import Forecaster
 from f2mf_ros.models.segmentation.swiftnet import Encoded
-from f2mf_ros.ops.motion import measure_motion
 
 
 class Graph(nn.Module):
@@ -25,31 +23,6 @@ class SegmenterGraph(Graph):
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.segmenter(image))
-
-
-class MotionGraph(Graph):
-    name, inputs, outputs = "motion", ("grey",), ("steps",)
-
-    def forward(self, grey: Tensor) -> tuple[Tensor, ...]:
-        return (measure_motion(grey[:, :, 0]),)
-
-
-class ForecasterGraph(Graph):
-    """A forecaster with no detail path takes only the first two inputs."""
-
-    name, outputs = "forecaster", ("future_logits", "confidence", "flow", "novelty")
-    inputs = ("times", "features", "logits", "grey", "steps")
-
-    def __init__(self, forecaster: Forecaster, decoder: nn.Module, slots: tuple[int, ...]) -> None:
-        super().__init__()
-        self.forecaster, self.decoder, self.slots, self.variant = forecaster, decoder, slots, str(slots)
-
-    def forward(self, times: Tensor, features: Tensor, *detail: Tensor) -> tuple[Tensor, ...]:
-        ages, horizons = times[None].split([len(self.forecaster.config.history), len(self.slots)], 1)
-        logits, grey, steps = detail or (features,) * 3  # never read
-        history = Encoded(features.float(), logits, grey)
-        future = self.forecaster(history, ages, horizons, self.slots, self.decoder, steps)
-        return future.logits, future.confidence, future.flow, future.novelty
 
 
 class FlowGraph(Graph):

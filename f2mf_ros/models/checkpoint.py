@@ -29,7 +29,7 @@ SPARE_WEIGHTS, SPARE_TENSORS = 100_000_000, 2000
 
 M = TypeVar("M", bound=nn.Module)
 S = TypeVar("S", bound=Settings)
-Kind = Literal["teacher", "segmenter", "forecaster", "flow"]
+Kind = Literal["teacher", "segmenter", "forecaster", "motion", "flow"]
 
 
 class Card(Settings):

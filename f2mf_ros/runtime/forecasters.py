@@ -1,43 +1,62 @@
 """The forecasters that a `Pipeline` can run, on a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.inference.backends import Backend
 from f2mf_ros.inference.fast import Stage, upload
-from f2mf_ros.inference.graphs import ForecasterGraph, MotionGraph
-from f2mf_ros.models.segmentation.swiftnet import Encoded
+from f2mf_ros.inference.forecaster_graphs import ForecasterGraph, MotionForecasterGraph, MotionGraph
+from f2mf_ros.models.forecasting.weights import load_motion_forecaster
+from f2mf_ros.models.sizing import working_size
 from f2mf_ros.models.weights import Weights, load_weights
+from f2mf_ros.ops.lucas_kanade import measure_flow
 from f2mf_ros.runtime.interfaces import Forecaster, Prediction, Tensors
 from f2mf_ros.runtime.segmenters import SwiftNetSegmenter
 
-
-class _ClassChannels(nn.Module):
-    """Drops the ego vehicle's channel, which is not forecast."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.classes = classes
-
-    def forward(self, logits: Tensor) -> Tensor:
-        return logits[:, : self.classes]
+Frames = Sequence[tuple[int, Tensors]]  # stamps and tensors, oldest first
 
 
-class FeatureForecaster:
-    """A forecaster that was trained on one SwiftNet's features."""
+def _stacked(history: Frames, name: str) -> Tensor:
+    return torch.stack([tensors[name] for _, tensors in history], 1)
+
+
+def _times(history: Frames, horizons: Sequence[float], device: torch.device) -> Tensor:
+    ages = [(history[-1][0] - stamp) / NS_PER_S for stamp, _ in history]
+    return upload(np.array([*ages, *horizons], np.float32), device)
+
+
+class _MeasuredMotion:
+    """The flow from each frame of a history to the one before. Only pairs that no earlier history had are measured."""
+
+    def __init__(self, measure: Callable[[Tensor], Tensor], backend: Backend) -> None:
+        self._measure = backend.stage(MotionGraph(measure), "")
+
+    def __call__(self, history: Frames, measured: dict[tuple[int, int], Tensor]) -> Tensor:
+        pairs = list(pairwise(stamp for stamp, _ in history))
+        for old in [pair for pair in measured if pair[0] < pairs[0][0]]:
+            del measured[old]
+        for first, pair in enumerate(pairs):  # One at a time, so that one graph serves.
+            if pair not in measured:
+                (measured[pair],) = self._measure(_stacked(history[first : first + 2], "grey"))
+        return torch.cat([measured[pair] for pair in pairs], 1)
+
+
+class SwiftNetForecaster:
+    """A forecaster that was trained on one SwiftNet's outputs."""
 
     def __init__(self, weights: Weights, backend: Backend) -> None:
-        self.history_ages = weights.forecaster.config.history
-        self.trained_horizons = weights.forecaster.config.horizons
-        self.inputs: tuple[str, ...] = Encoded._fields if weights.forecaster.measure_motion else ("features",)
+        model = weights.forecaster
+        self.history_ages, self.trained_horizons = model.config.history, model.config.horizons
+        self.inputs = tuple(dict.fromkeys([*model.reads, *["grey"] * bool(model.measure_motion)]))
         self._weights, self._backend = weights, backend
-        self._measure = backend.stage(MotionGraph(), "")
+        self._motion = model.measure_motion and _MeasuredMotion(model.measure_motion, backend)
         self._stages: dict[tuple[int, ...], Stage] = {}
 
     def check_horizons(self, horizons: Sequence[float]) -> None:
@@ -50,36 +69,52 @@ class FeatureForecaster:
         weights = self._weights
         slots = weights.forecaster.networks_for(horizons)
         if slots not in self._stages:
-            decoder = nn.Sequential(weights.segmenter.decoder, _ClassChannels(len(weights.classes)))
-            graph = ForecasterGraph(weights.forecaster, decoder, slots)
+            graph = ForecasterGraph(weights.forecaster, weights.segmenter.decoder, len(weights.classes), slots)
             self._stages[slots] = self._backend.stage(graph, weights.forecaster_fingerprint + weights.fingerprint)
         return self._stages[slots]
 
-    def _motion(self, stamps: Sequence[int], grey: Tensor, measured: dict[tuple[int, int], Tensor]) -> Tensor:
-        """From each frame to the one before. Only the pairs that no earlier history had are measured."""
-        pairs = list(pairwise(stamps))
-        first_new = next(i for i, pair in enumerate(pairs) if pair not in measured)
-        for old in [pair for pair in measured if pair[0] < stamps[0]]:
-            del measured[old]
-        measured.update(zip(pairs[first_new:], self._measure(grey[:, first_new:])[0].unbind(1), strict=True))
-        return torch.stack([measured[pair] for pair in pairs], 1)
+    @torch.inference_mode()
+    def __call__(self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any]) -> list[Prediction]:
+        model = self._weights.forecaster
+        inputs = [_times(history, horizons, self._backend.device), *(_stacked(history, name) for name in model.reads)]
+        if self._motion:
+            inputs.append(self._motion(history, memory))
+        return [
+            Prediction(flow, logits, novelty=novelty, **{"calibration" if model.calibrates else "confidence": trust})
+            for logits, trust, flow, novelty in zip(*self._stage(horizons)(*inputs), strict=True)
+        ]
+
+
+class FlowForecaster:
+    """The motion forecaster. It reads only grey pictures, so it serves any segmenter."""
+
+    inputs: tuple[str, ...] = ("grey",)
+
+    def __init__(self, backend: Backend) -> None:
+        model, checkpoint = load_motion_forecaster()
+        self._config, self._device = model.config, backend.device
+        self.history_ages: tuple[float, ...] = model.config.history
+        self.trained_horizons: tuple[float, ...] = model.config.horizons
+        self._motion = _MeasuredMotion(measure_flow, backend)
+        self._forecast = backend.stage(MotionForecasterGraph(model), checkpoint.fingerprint)
+
+    def check_horizons(self, horizons: Sequence[float]) -> None:
+        self._config.networks_for(horizons)
+
+    def encode(self, rgb: np.ndarray) -> Tensors:
+        height, width = working_size(rgb.shape[0], rgb.shape[1], self._config.pixels)
+        grey = cv2.resize(
+            cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (width // 2, height // 2), interpolation=cv2.INTER_AREA
+        )
+        return {"grey": upload(grey, self._device)[None, None].half() / 255}
 
     @torch.inference_mode()
-    def __call__(
-        self, history: Sequence[tuple[int, Tensors]], horizons: Sequence[float], memory: dict[Any, Any]
-    ) -> list[Prediction]:
-        stamps = [stamp for stamp, _ in history]
-        inputs = [torch.stack([tensors[name] for _, tensors in history], 1) for name in self.inputs]
-        if len(inputs) > 1:
-            features, logits, grey = inputs
-            inputs = [features, logits[:, :, : len(self._weights.classes)], grey, self._motion(stamps, grey, memory)]
-        ages = [(stamps[-1] - stamp) / NS_PER_S for stamp in stamps]
-        times = upload(np.array([*ages, *horizons], np.float32), self._backend.device)
-        maps = zip(*self._stage(horizons)(times, *inputs), strict=True)
-        return [Prediction(flow, logits, confidence, novelty) for logits, confidence, flow, novelty in maps]
+    def __call__(self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any]) -> list[Prediction]:
+        flows, errors = self._forecast(_times(history, horizons, self._device), self._motion(history, memory))
+        return [Prediction(flow, flow_error=error) for flow, error in zip(flows, errors, strict=True)]
 
 
-class FlowForecaster(FeatureForecaster):
+class _DefaultFlow(SwiftNetForecaster):
     """The flow alone of the default forecaster, which runs its own segmenter for it."""
 
     def __init__(self, weights: Weights, backend: Backend) -> None:
@@ -90,16 +125,15 @@ class FlowForecaster(FeatureForecaster):
     def encode(self, rgb: np.ndarray) -> Tensors:
         return dict(zip(self.inputs, self._segmenter.encode(rgb), strict=True))
 
-    def __call__(
-        self, history: Sequence[tuple[int, Tensors]], horizons: Sequence[float], memory: dict[Any, Any]
-    ) -> list[Prediction]:
+    def __call__(self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any]) -> list[Prediction]:
+        history = [(stamp, tensors | {"logits": tensors["own_logits"]}) for stamp, tensors in history]
         return [Prediction(prediction.flow) for prediction in super().__call__(history, horizons, memory)]
 
 
 def open_forecaster(weights: Weights, backend: Backend) -> Forecaster:
-    return FeatureForecaster(weights, backend)
+    return SwiftNetForecaster(weights, backend)
 
 
 def open_motion_forecaster(backend: Backend) -> Forecaster:
     """The forecaster for any segmenter but a SwiftNet that has its own."""
-    return FlowForecaster(load_weights(), backend)
+    return _DefaultFlow(load_weights(), backend)

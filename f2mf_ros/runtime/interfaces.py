@@ -29,6 +29,7 @@ class Prediction(NamedTuple):
     confidence: Tensor | None = None  # 1xhxw: how likely the class with the highest logit is
     novelty: Tensor | None = None  # 1xhxw: the share that was not carried over from what was seen
     flow_error: Tensor | None = None  # 1xhxw: the expected length of the flow's error, in the flow's cells
+    calibration: Tensor | None = None  # in place of `confidence`: what `ops.labels.calibrated` takes with the logits
 
 
 class Forecaster(Protocol):

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.inference.fast import download
-from f2mf_ros.ops.labels import upsampled_argmax
+from f2mf_ros.ops.labels import calibrated, upsampled_argmax
 from f2mf_ros.runtime.interfaces import Prediction, Tensors
 from f2mf_ros.runtime.lazy import lazy
 
@@ -63,9 +63,12 @@ def _drawn_in_steps(draw: Callable[[Size], np.ndarray], size: Size) -> np.ndarra
 
 
 class ScoreMap:
-    def __init__(self, logits: Tensor, classes: int, confidence: Tensor | None = None) -> None:
-        """Kxhxw logits. A channel after the classes is the ego vehicle's. `confidence` corrects the softmax."""
+    def __init__(
+        self, logits: Tensor, classes: int, confidence: Tensor | None = None, calibration: Tensor | None = None
+    ) -> None:
+        """Kxhxw logits. A channel after the classes is the ego vehicle's. The other two each correct the softmax."""
         self._logits, self._classes, self._confidence = logits, classes, confidence
+        self._calibration = calibration
 
     @lazy
     def ego_margin(self) -> np.ndarray | None:
@@ -83,9 +86,11 @@ class ScoreMap:
 
     @lazy
     def _softmax(self) -> Tensor:
-        return self._logits.float().softmax(0)[: self._classes]
+        return calibrated(self._logits, self._calibration)[: self._classes]
 
     def confidence(self) -> np.ndarray:
+        if self._calibration is not None:  # The label need not be the likeliest class.
+            return download(self._softmax.gather(0, self._logits.max(0, keepdim=True).indices)[0])
         return download(self._softmax.amax(0) if self._confidence is None else self._confidence[0].float())
 
     def probability(self, ids: Sequence[int]) -> np.ndarray:
@@ -209,6 +214,6 @@ def present_map(tensors: Tensors, classes: int) -> CoarseMap:
 
 def forecast_map(prediction: Prediction, present: CoarseMap, horizon: float, classes: int) -> CoarseMap:
     if prediction.logits is not None:
-        return ScoreMap(prediction.logits[:classes], classes, prediction.confidence)
+        return ScoreMap(prediction.logits[:classes], classes, prediction.confidence, prediction.calibration)
     flow, error = flow_array(prediction.flow), prediction.flow_error
     return MovedMap(present, flow, typical_error(flow, horizon) if error is None else download(error[0].float()))

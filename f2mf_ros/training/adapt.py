@@ -14,18 +14,16 @@ import torch
 from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
-from f2mf_ros.inference.backends import Backend
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.models.checkpoint import load_checkpoint, save_checkpoint
+from f2mf_ros.models.forecasting.fusion import FusionConfig
 from f2mf_ros.models.weights import find_weights, load_segmenter, load_weights
 from f2mf_ros.ops.confusion import Confusion
-from f2mf_ros.runtime.engine import Encoder
 from f2mf_ros.runtime.pipeline import HORIZONS, Pipeline
 from f2mf_ros.runtime.region import Mask, window
 from f2mf_ros.system import processes
 from f2mf_ros.system.files import staged
-from f2mf_ros.training.data.clips import ClipCache, gather_clips
-from f2mf_ros.training.data.excerpts import HELD_OUT, SECONDS, Cutter, Split, evenly, split
+from f2mf_ros.training.data.excerpts import HELD_OUT, Cutter, Split, evenly, split
 from f2mf_ros.training.data.pools import Example, Pool, SegmenterData
 from f2mf_ros.training.loop import Run, Task, Trainer
 from f2mf_ros.training.plan import Plan
@@ -176,14 +174,11 @@ class Adaptation:
 
     def _fit_forecaster(self, trained: Sequence[str], held: Sequence[str]) -> None:
         recipe, config = load_recipe(ForecasterRecipe, "forecaster", "adapt"), self._base.forecaster.config
-        recipe = recipe.model_copy(update={"model": config, "batch": max(recipe.batch, processes.size())})
+        model = config if isinstance(config, FusionConfig) else recipe.model
+        recipe = recipe.model_copy(update={"model": model, "batch": max(recipe.batch, processes.size())})
         segmenter, base = load_segmenter(self._work)
-        encoder = Encoder(segmenter, base.fingerprint, Backend("auto", self._device))
-        cache = ClipCache(self._work, encoder, base.fingerprint, recipe, ReadOptions())
         trained = evenly(trained, round(FORECAST_SHARE * self._most_excerpts))
-        clips, held_clips, _ = gather_clips(cache, trained, held[:1], recipe)
-        words = [f"{len(trained)} excerpts of {SECONDS:g} s from: {', '.join(Path(d).name for d in self._job.drives)}"]
-        self._fit(ForecasterTask(recipe, segmenter, base, clips, held_clips, words), self._work)
+        self._fit(ForecasterTask(recipe, segmenter, base, trained, held[:1], ReadOptions(), self._device), self._work)
 
     def _write(self, chosen: Path) -> None:
         with staged(self._out) as draft:

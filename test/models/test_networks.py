@@ -67,7 +67,7 @@ def test_the_offsets_and_the_horizon_are_inputs():
 @pytest.mark.parametrize(
     ("config", "horizon", "words"),
     [
-        (FORECASTER, 1.2, "0.05 to 1 s"),
+        (FORECASTER, 1.2, "0 to 1 s"),
         (FORECASTER, float("nan"), "nan"),
         (F2MFConfig(**SMALL), 0.3, "0.18 and 0.54 s"),
     ],

@@ -4,7 +4,7 @@ import torch
 
 from f2mf_ros.classes import CAMVID
 from f2mf_ros.models.checkpoint import Card, load_checkpoint, save_checkpoint
-from f2mf_ros.models.forecasting.detail import DetailConfig
+from f2mf_ros.models.forecasting.fusion import FusionConfig
 from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.models.segmentation.swiftnet import SwiftNet
 
@@ -12,7 +12,7 @@ SEGMENTER = SegmenterConfig(
     backbone="test_resnet", pixels=64 * 96, feature_width=12, decoder_width=8, detail_widths=(8, 8, 8)
 )
 SMALL = {"width": 8, "correlation_width": 8, "window": 3, "shared_layers": 1}
-FORECASTER = DetailConfig(history=(0.33, 0.2, 0.07, 0), horizons=(0.05, 1), time_input=True, detail_width=8, **SMALL)
+FORECASTER = FusionConfig(motion={"width": 8}, f2mf={"width": 8, "shared_layers": 0}, width=8)
 
 
 def write_tiny_weights(folder, seed=0, forecaster=FORECASTER, spoil=None):

@@ -95,19 +95,6 @@ def test_a_later_stage_starts_from_an_earlier_one(camvid, tmp_path):
     assert "not those of the recipe" in train("segmenter", camvid, tmp_path / "third", *options, "--start", "default")
 
 
-def test_features_are_cached_until_the_drive_changes(tiny_weights, tmp_path):
-    video = write_video(tmp_path / "drive.mp4", street_frames(40))
-
-    def cached_after(name):
-        assert train("forecaster", video, tmp_path / name, "--weights", tiny_weights, *FORECASTER) is None
-        return {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("logits.npy")}
-
-    first = cached_after("a")
-    assert cached_after("b") == first
-    write_video(video, street_frames(41))
-    assert len(cached_after("c")) == 2 * len(first)
-
-
 def test_weights_that_exist_are_not_overwritten(tiny_weights, tmp_path):
     before = (tiny_weights / "forecaster.safetensors").read_bytes()
     assert "exists" in train(

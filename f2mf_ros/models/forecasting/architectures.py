@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Discriminator, RootModel, Tag
 
 from f2mf_ros.models.forecasting.detail import DetailConfig
 from f2mf_ros.models.forecasting.f2mf import F2MFConfig
+from f2mf_ros.models.forecasting.fusion import FusionConfig
 
 
 def _without_unused_detail(settings: Any) -> Any:
@@ -16,11 +17,14 @@ def _without_unused_detail(settings: Any) -> Any:
 
 
 def _family(settings: Any) -> str:
-    return "detail" if "detail_width" in dict(settings) else "paper"
+    names = dict(settings)
+    return "fusion" if "motion" in names else "detail" if "detail_width" in names else "paper"
 
 
 AnyForecasterConfig = Annotated[
-    Annotated[DetailConfig, Tag("detail")] | Annotated[F2MFConfig, Tag("paper")],
+    Annotated[FusionConfig, Tag("fusion")]
+    | Annotated[DetailConfig, Tag("detail")]
+    | Annotated[F2MFConfig, Tag("paper")],
     Discriminator(_family),
     BeforeValidator(_without_unused_detail),
 ]

@@ -169,6 +169,7 @@ class BlendHead(nn.Module):
 
 
 class DetailForecaster(FeatureForecaster):
+    reads = Encoded._fields
     measure_motion = staticmethod(measure_motion)
 
     def __init__(self, config: DetailConfig, channels: int, classes: int) -> None:

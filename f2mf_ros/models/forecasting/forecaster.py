@@ -66,15 +66,18 @@ class Future(NamedTuple):
     logits: Tensor
     flow: Tensor  # from each future cell to where it is now, in cells
     novelty: Tensor  # the weight of what was forecast from features, against what was carried along the flow
-    confidence: Tensor
+    confidence: Tensor | None  # None if it is the calibrated probability of the best logit
     features: list[Tensor]  # normalised forecasts, each of which has a loss
     advance: Tensor | None = None  # from each present cell to where it will be
+    calibration: Tensor | None = None  # what `ops.labels.calibrated` needs to make probabilities of the logits
 
 
 class Forecaster(nn.Module, ABC):
     """From a history of encoded frames to future logits, flow, novelty and confidence."""
 
     config: ForecasterConfig
+    reads: tuple[str, ...] = ("features",)  # the fields of the history that `forward` needs, if it is given `steps`
+    calibrates = False  # whether it gives a calibration, or else a confidence
     # BxTxHxW grey pictures to the flow from each to the one before. None if the forecaster reads features alone.
     measure_motion: Callable[[Tensor], Tensor] | None = None
 
@@ -109,4 +112,4 @@ def planes(values: Tensor, like: Tensor) -> Tensor:
 
 def squash(motion: Tensor) -> Tensor:
     """A signed logarithm, which keeps fast motion in a range that layers can take."""
-    return motion.sign() * motion.abs().log1p()
+    return motion.sign() * (motion.abs() + 1).log()  # A CPU's log1p takes ten times as long.

@@ -1,201 +1,167 @@
-"""Training the forecaster on unlabelled drives: the frames that came later are the targets."""
+"""Training the default forecaster on unlabelled drives: the segmenter's maps of the later frames are the targets."""
 
-import math
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.frame import ReadOptions
 from f2mf_ros.models.checkpoint import Card, Checkpoint
-from f2mf_ros.models.forecasting.forecaster import Forecaster, Future
+from f2mf_ros.models.forecasting.architectures import Architecture
+from f2mf_ros.models.forecasting.forecaster import Future, per_horizon
+from f2mf_ros.models.forecasting.fusion import FusionConfig, FusionForecaster
+from f2mf_ros.models.forecasting.weights import load_motion_checkpoint
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
+from f2mf_ros.models.sizing import working_size
 from f2mf_ros.ops.confusion import Confusion
-from f2mf_ros.ops.motion import blur
-from f2mf_ros.ops.warp import warp_backward
-from f2mf_ros.runtime.history import choose
-from f2mf_ros.runtime.pipeline import HORIZONS
-from f2mf_ros.training.data.clips import Clip, kept_fields
-from f2mf_ros.training.labels import overlap_loss
-from f2mf_ros.training.loop import Batch, Sampler, Task
-from f2mf_ros.training.parallel import mean
+from f2mf_ros.ops.grids import cells_per_unit, smooth
+from f2mf_ros.ops.labels import calibrated_logits
+from f2mf_ros.training.data.examples import VALIDATION_TARGETS, SegmentedExamples
+from f2mf_ros.training.data.footage import read_stills
+from f2mf_ros.training.data.sequences import VALIDATION_FUTURE, load_drives
+from f2mf_ros.training.parallel import mean, total
 from f2mf_ros.training.recipes.forecaster import ForecasterRecipe
+from f2mf_ros.training.task import Batch, Task
+from f2mf_ros.training.tasks.motion import flow_loss
 
-Rng = np.random.Generator
+log = logging.getLogger(__name__)
 
-DRAWS = 200  # tries at a moment that has both a history and its futures
-NEAR_ENOUGH = 0.3  # how far, as a share of a fixed horizon, its target frame may be from it
-
-
-def _follow(clip: Clip, start: int, targets: Sequence[int]) -> Tensor:
-    """For each target frame, where the cells of `start` go (2 channels) and whether they stay in view (1)."""
-    steps = clip.tensor("advance", list(range(start, max(targets)))).float()
-    steps = torch.cat([steps, torch.ones_like(steps[:, :1])], 1)
-    paths = [steps[:1]]
-    for step in steps[1:]:
-        flow, seen = paths[-1].split([2, 1], 1)
-        onward, inside = warp_backward(step[None], flow).split([2, 1], 1)
-        paths.append(torch.cat([flow + onward, seen * (inside > 0.99)], 1))
-    return torch.cat([paths[target - start - 1] for target in targets])
+SHARPENING = 4.0  # on the target's logits. The labels are scored against its best class, and not its doubts.
+DECISIVENESS = 2.0  # on the forecast's logits in the overlap, which brings it near to that of the labels
+FEW_CELLS = 50  # A class with so few in a batch has a noisy overlap, and counts half.
+INSIDE_WEIGHT, BORDER_WEIGHT = 0.3, 3.0  # The flow matters most near the borders between classes.
 
 
 class ForecasterTask(Task):
+    """`stills` are folders of pictures to make more drives from; with none, the drives' own frames are used."""
+
     recipe: ForecasterRecipe
-    model: Forecaster
+    model: FusionForecaster
+    batches_on_device = capturable = True
 
     def __init__(
         self,
         recipe: ForecasterRecipe,
         segmenter: SwiftNet,
         base: Checkpoint,
-        clips: Sequence[Clip],
-        held_out: Sequence[Clip],
-        data: Sequence[str],
+        drives: Sequence[str],
+        val: Sequence[str],
+        options: ReadOptions,
+        device: torch.device,
+        stills: Sequence[Path] = (),
     ) -> None:
         torch.manual_seed(recipe.seed)
-        self.recipe, self.decoder, self.classes = recipe, segmenter.decoder, base.card.classes
-        config = recipe.model
+        self.recipe, self.classes, config = recipe, base.card.classes, recipe.model
         self.model = config.build(segmenter.config.feature_width, len(self.classes))
-        self.checked_horizons = (
-            tuple(np.clip(HORIZONS, min(config.horizons), max(config.horizons)).tolist())
-            if config.time_input
-            else config.horizons
+        size = working_size(1000, round(1000 * recipe.aspect), segmenter.config.pixels)
+        loaded = load_drives(drives, val, recipe, config, size, options)
+        pictures = read_stills(stills, size, int(recipe.memory * 1e9 / 2)) if stills else []
+        self.examples = SegmentedExamples(
+            recipe, config, loaded, size, device, segmenter, self.classes.moving, pictures
         )
-        self.clips, self.held_out = self._long_enough(clips, "train on"), self._long_enough(held_out, "validate on")
-        odds = np.sqrt([clip.times[-1] for clip in self.clips])  # A long drive is less varied than many short ones.
-        self.odds = odds / odds.sum()
-        self.by_shape = defaultdict(list)
-        for index, clip in enumerate(self.clips):
-            self.by_shape[clip.shape].append(index)
-        if config.normalise:
-            features = [
-                clip.tensor("features", np.linspace(0, len(clip.times) - 1, 8, dtype=int).tolist())
-                for clip in self.clips
-            ]
-            std, centre = torch.std_mean(
-                torch.cat([part.transpose(0, 1).flatten(1).float() for part in features], 1), 1
-            )
-            self.model.mean.copy_(centre.view(-1, 1, 1))
-            self.model.std.copy_(std.clamp_min(1e-3).view(-1, 1, 1))
+        protected = [name in recipe.protected for name in self.classes.names]
+        self._protected = torch.tensor(protected, dtype=torch.float32).to(device)
+        if branch := self.model.feature_branch:
+            branch.std, branch.mean = self.examples.feature_statistics()
+        words = list(loaded.words)
+        if stills:
+            folders = ", ".join("/".join(folder.parts[-2:]) for folder in stills)
+            words.append(f"{sum(map(len, pictures))} stills under synthetic motion: {folders}")
         self.card = Card(
             kind="forecaster",
             architecture=config.model_dump(),
             classes=self.classes,
-            training={"data": list(data)},
+            training={"data": words},
             segmenter=base.fingerprint,
         )
 
-    def _long_enough(self, clips: Sequence[Clip], purpose: str) -> list[Clip]:
-        config = self.recipe.model
-        need = config.history[0] + config.horizons[-1]
-        usable = [clip for clip in clips if clip.times[-1] >= need and len(clip.times) > len(config.history) + 1]
-        if not usable:
-            raise F2MFError(f"there is nothing to {purpose}: no drive has {need:g} s of frames without a gap")
-        return usable
+    def start_from(self, earlier: Checkpoint) -> None:
+        """A forecaster of another family has no layers in common with this one, so the shipped motion stands in."""
+        if isinstance(earlier.architecture(Architecture).root, FusionConfig):
+            return super().start_from(earlier)
+        log.warning("%s has another architecture, so training starts from the motion forecaster", earlier.path)
+        return self.start_from_motion(load_motion_checkpoint())
 
-    def _moment(self, rng: Rng, clip: Clip, horizons: Sequence[float], vary: bool) -> dict[str, Any]:
-        """A history and its futures. To `vary` is to play the clip at another speed, and to lose frames."""
-        config = self.recipe.model
-        for _ in range(DRAWS):
-            times = clip.times / (math.exp(rng.uniform(*np.log(self.recipe.speed))) if vary else 1)
-            now = int(rng.integers(len(times) - 1))
-            lossy = vary and config.time_input and rng.random() < 0.3
-            past = np.append(np.flatnonzero(rng.random(now) < (0.55 if lossy else 1)), now)
-            chosen = choose(times[now] - times[past], config.history)
-            ahead = times[now + 1 :] - times[now]
-            nearest = np.abs(ahead - np.array(horizons)[:, None]).argmin(1)
-            if config.time_input:
-                reached = ahead[-1] >= 0.9 * max(horizons)
-            else:
-                reached = np.abs(ahead[nearest] / horizons - 1).max() <= NEAR_ENOUGH
-            if chosen and reached:
-                break
-        else:
-            raise F2MFError(
-                f"a drive has no frames {list(horizons)} s apart with a history before them: its rate is too low"
-            )
-        frames, targets = past[chosen].tolist(), (now + 1 + nearest).tolist()
-        moment = {name: clip.tensor(name, frames) for name in kept_fields(self.recipe)}
-        moment["ages"] = torch.tensor(times[now] - times[frames]).float()
-        moment["horizons"] = torch.tensor(ahead[nearest]).float()
-        moment["future_features"] = clip.tensor("features", targets)
-        if self.model.measure_motion:
-            moment["future_logits"] = clip.tensor("logits", targets)
-            moment["advance"] = _follow(clip, now, targets)
-        return moment
+    def start_from_motion(self, motion: Checkpoint) -> None:
+        """Takes the motion network of a motion forecaster, and leaves the rest untrained."""
+        own = {name.removeprefix("motion."): t for name, t in motion.tensors.items() if name.startswith("motion.")}
+        try:
+            self.model.motion.load_state_dict(own)
+        except RuntimeError as error:
+            raise F2MFError(f"cannot start from {motion.path}: its layers are not those of the recipe") from error
+        story = {"fingerprint": motion.fingerprint, **motion.card.training}
+        self.card = self.card.model_copy(update={"training": {**self.card.training, "started_from": story}})
 
-    def sample(self, rng: Rng, among: Sequence[int] | None = None) -> dict[str, Any]:
-        config, indices = self.recipe.model, list(among or range(len(self.clips)))
-        clip = self.clips[rng.choice(indices, p=self.odds[indices] / self.odds[indices].sum())]
-        horizons = list(config.horizons)
-        if config.time_input:  # One near and one far, split at the range's lower third.
-            low, high = horizons
-            horizons = [
-                rng.uniform(low, low + (high - low) / 3),
-                rng.triangular(low + (high - low) / 4, low + (high - low) / 2, high),
-            ]
-        return self._moment(rng, clip, horizons, vary=True)
-
-    def sampler(self, rng: Rng, done: float) -> Sampler:
-        """Of one working size, so that the batch stacks."""
-        shape = self.clips[rng.choice(len(self.clips), p=self.odds)].shape
-        return partial(self.sample, among=self.by_shape[shape])
+    def batch(self, step: int) -> Batch:
+        return self.examples.batch(step)
 
     def forecast(self, batch: Batch) -> Future:
-        history = Encoded(*(batch.get(name, torch.empty(0)).float() for name in Encoded._fields))
-        slots = self.model.networks_for(self.checked_horizons)
-        return self.model(history, batch["ages"], batch["horizons"], slots, self.decoder.to(history.features.device))
+        frames = len(self.recipe.model.history)
+        history = Encoded(batch["features"][:, :frames].float(), batch["logits"][:, :frames], batch["steps"])
+        decoder = self.examples.segmenter.decoder
+        return self.model(history, batch["ages"], batch["horizons"], (), decoder, batch["steps"])
+
+    def _truth(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The present's and the futures' logits, and where neither shows the ego vehicle."""
+        logits = batch["logits"][:, len(self.recipe.model.history) - 1 :].float()
+        outside = logits.argmax(2, keepdim=True) < len(self.classes)
+        logits = logits[:, :, : len(self.classes)]
+        return logits[:, 0], logits[:, 1:].flatten(0, 1), (outside[:, :1] & outside[:, 1:]).flatten(0, 1)
+
+    def _overlap_loss(self, logits: Tensor, target: Tensor, valid: Tensor, horizons: Tensor) -> Tensor:
+        """One minus the soft IoU, for the near, the middle and the far targets apart."""
+        given = (DECISIVENESS * logits).softmax(1) * valid
+        sums = torch.stack([x.sum((2, 3)) for x in (given * target, target, given)])
+        both, wanted, marked = sums.unflatten(1, horizons.shape)
+        far = horizons[..., None] / self.recipe.model.horizons[-1]
+        missed = (wanted - both) * (1 + (self.recipe.miss_cost - 1) * far * self._protected)
+        both, wanted, union = total(torch.stack([both, wanted, marked + missed]).sum(1))
+        weight = wanted / (wanted + FEW_CELLS)
+        return 1 - (weight * both / (union + 1)).sum() / weight.sum().clamp_min(1e-6)
 
     def loss(self, batch: Batch) -> Tensor:
-        future = self.forecast(batch)
-        features = self.model.normalise(batch["future_features"].flatten(0, 1).float())
-        loss = torch.stack([mean((forecast.float() - features).square()) for forecast in future.features]).sum()
-        if future.advance is None:
-            return loss
+        recipe, future = self.recipe, self.forecast(batch)
+        present, truth, valid = self._truth(batch)
+        sharp = (SHARPENING * truth).softmax(1) * valid
+        loss = -mean((sharp * future.logits.log_softmax(1)).sum(1))
+        loss = loss + recipe.overlap_loss * self._overlap_loss(future.logits, sharp, valid, batch["horizons"])
+        # The segmenter's own doubts are part of the target, as people would not always draw what it does.
+        honest = calibrated_logits(future.logits.detach(), future.calibration).log_softmax(1)
+        loss = loss - mean((truth.softmax(1) * valid * honest).sum(1))
 
-        target = batch["future_logits"].flatten(0, 1).float().softmax(1)
-        sharp = (target * target).square()
-        sharp = sharp / sharp.sum(1, keepdim=True)
-        labels = -mean((sharp * future.logits).sum(1)) + overlap_loss(future.logits.exp(), sharp)
-        flow, seen = batch["advance"].flatten(0, 1).split([2, 1], 1)
-        # Motion matters most near the borders between classes. The log forgives the measured flow's outliers.
-        around = blur(F.avg_pool2d(batch["logits"][:, -1].float(), 2).softmax(1), 5)
-        border = 1 - around.square().sum(1, keepdim=True)
-        seen = seen * (0.3 + 4 * border).repeat_interleave(batch["horizons"].shape[1], 0)
-        motion = mean(((future.advance - flow).square().sum(1, keepdim=True) + 0.01).sqrt().log1p() * seen)
-        right = target.gather(1, future.logits.detach().max(1, keepdim=True).indices)
-        calibration = mean(
-            F.binary_cross_entropy_with_logits(future.confidence.float().logit(1e-5), right, reduction="none")
-        )
-        return self.recipe.feature_loss * loss + labels + self.recipe.flow_loss * motion + calibration
+        assert future.advance is not None
+        border = 1 - smooth(present.softmax(1), 1.4, future.flow.shape[-2:]).square().sum(1, keepdim=True)
+        scale, weights = cells_per_unit(future.flow), INSIDE_WEIGHT + BORDER_WEIGHT * border
+        loss = loss + recipe.flow_loss * flow_loss(future.advance / scale, future.flow / scale, batch, weights)
+        if branch := self.model.feature_branch:
+            features = branch.normalise(batch["features"][:, len(recipe.model.history) :].flatten(0, 1).float())
+            errors = [mean((forecast.float() - features).square()) for forecast in future.features]
+            loss = loss + recipe.feature_loss * torch.stack(errors).sum()
+        return loss
+
+    @cached_property
+    def _held_out(self) -> list[tuple[str, Batch]]:
+        return self.examples.held_out()
 
     def validate(self, device: torch.device) -> dict[str, float]:
-        """Self-consistency: the forecast, and the copied present, against the future frame's segmentation."""
-        rng, count = np.random.default_rng(0), len(self.classes)
-        scores = [(Confusion(count), Confusion(count)) for _ in self.checked_horizons]
-        for i in range(self.recipe.validation_samples):
-            moment = self._moment(rng, self.held_out[i % len(self.held_out)], self.checked_horizons, vary=False)
-            moment = {name: tensor.to(device) for name, tensor in moment.items()}
-            forecast_logits = self.forecast({name: tensor[None] for name, tensor in moment.items()}).logits
-            if self.model.measure_motion:
-                real = torch.cat([moment["logits"][-1:], moment["future_logits"]]).float()
-            else:
-                real = self.decoder(torch.cat([moment["features"][-1:], moment["future_features"]]).float())
-            present, *truths = real.max(1).indices.cpu().numpy()
-            forecasts = forecast_logits.max(1).indices.cpu().numpy()
-            for (ours, copy), truth, forecast in zip(scores, truths, forecasts, strict=True):
-                ours.add(truth, forecast)
-                copy.add(truth, present)
-        table = {"consistency": float(np.mean([ours.miou() for ours, _ in scores]))}
-        for horizon, (ours, copy) in zip(self.checked_horizons, scores, strict=True):
-            table |= {
-                f"forecast_{horizon:g}s": ours.miou(),
-                f"moving_{horizon:g}s": ours.miou(self.classes.moving),
-                f"copy_{horizon:g}s": copy.miou(),
-            }
-        return table
+        """Self-consistency, as the mean over the drives: the forecast, and the copied present, against what came."""
+        count = len(self.classes)
+        horizons = self.recipe.model.horizons[-1] * VALIDATION_FUTURE[VALIDATION_TARGETS]
+        confusions: dict[str, dict[str, Confusion]] = defaultdict(lambda: defaultdict(lambda: Confusion(count)))
+        for drive, batch in self._held_out:
+            present, truth, valid = self._truth(batch)
+            labels = truth.argmax(1).masked_fill(~valid[:, 0], count).byte().cpu().numpy()
+            methods = {"forecast": self.forecast(batch).logits, "copy": per_horizon(present, len(horizons))}
+            for name, logits in methods.items():
+                guesses = logits.argmax(1).byte().cpu().numpy()
+                for i, horizon in enumerate(horizons):
+                    own = slice(i, None, len(horizons))
+                    confusions[f"{name}_{horizon:g}s"][drive].add(labels[own], guesses[own])
+        scores = {name: float(np.mean([c.miou() for c in drives.values()])) for name, drives in confusions.items()}
+        return {"consistency": float(np.mean(list(scores.values())[: len(horizons)])), **scores}
