@@ -78,3 +78,19 @@ def test_any_stamps_leave_it_bounded_ordered_and_unmixed(steps):
         if chosen := history.select():
             assert len({stamp for stamp, _ in chosen}) == 4
             assert chosen[-1][0] == last[0]
+
+
+@pytest.mark.parametrize("interval", [33, 67, 100])
+@pytest.mark.parametrize("error", [-0.7, -0.4, 0.4, 0.7, 1, 1.3, 1.875, 2, 2.5, 3])
+def test_no_rightly_stamped_frame_is_forecast_from_a_wrongly_stamped_one(interval, error):
+    history = History(WANTED)
+    for i in range(40):
+        verdict = history.push(round((i + error * (i == 20)) * interval * MS), i)
+        if verdict.kept and i > 20:
+            assert 20 not in [item for _, item in history.entries]
+    assert history.select()
+
+
+def test_lost_and_swapped_frames_cost_no_other_frame():
+    history, _ = feed([0, 100, 200, 400, 500, 700, 600, 800], History((1.0, 0.0)))
+    assert kept(history) == [0, 100, 200, 400, 500, 700, 800]
