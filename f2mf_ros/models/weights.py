@@ -12,6 +12,9 @@ from f2mf_ros.models.segmentation.config import SegmenterConfig
 from f2mf_ros.models.segmentation.swiftnet import SwiftNet
 from f2mf_ros.system.resources import SHARE
 
+LARGE = "large"  # the name of the shipped teacher, as a segmenter
+TEACHER_FILE = "teacher.safetensors"
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -22,17 +25,33 @@ class Weights:
     forecaster_fingerprint: str
 
 
+def find_teacher(name: str | Path) -> Path | None:
+    """The teacher's checkpoint, if `name` means one: `large`, the file, or a folder that has no other segmenter."""
+    if name == LARGE:
+        return SHARE / "weights" / TEACHER_FILE
+    path = Path(name).expanduser()
+    if name in _shipped() or (path / "segmenter.safetensors").exists():
+        return None
+    return next((file for file in (path / TEACHER_FILE, path) if file.name == TEACHER_FILE and file.is_file()), None)
+
+
+def _shipped() -> dict[str, Path]:
+    return {path.name: path for path in sorted((SHARE / "weights").iterdir()) if path.is_dir()}
+
+
 def find_weights(name: str | Path) -> Path:
     """The folder that `name` means: a shipped set, a folder, or the folder of a checkpoint file."""
-    shipped = {path.name: path for path in sorted((SHARE / "weights").iterdir()) if path.is_dir()}
-    path = Path(name).expanduser()
+    shipped, path = _shipped(), Path(name).expanduser()
+    if teacher := find_teacher(name):
+        return teacher.parent
     if name in shipped:
         return shipped[str(name)]
     if path.is_file() and path.name not in ("segmenter.safetensors", "forecaster.safetensors"):
         raise F2MFError(f"{name} is a file: give a folder that holds segmenter.safetensors and forecaster.safetensors")
     if not path.exists():
         raise F2MFError(
-            f"the weights {name} do not exist: give a folder made by `f2mf train`, or one of: {', '.join(shipped)}"
+            f"the weights {name} do not exist: give a folder made by `f2mf train`, or one of: "
+            + ", ".join([*shipped, LARGE])
         )
     return path.parent if path.is_file() else path
 
@@ -45,6 +64,8 @@ def load_segmenter(folder: Path) -> tuple[SwiftNet, Checkpoint]:
 
 
 def load_weights(name: str | Path = "default") -> Weights:
+    if find_teacher(name):
+        raise F2MFError(f"the weights {name} are a segmenter alone, with no forecaster of its own: use other ones here")
     folder = find_weights(name)
     segmenter, first = load_segmenter(folder)
     second, fingerprint = load_checkpoint(folder / "forecaster.safetensors", "forecaster"), first.fingerprint

@@ -1,7 +1,7 @@
 """A segmenter and a forecaster on a device. An engine keeps no frames, so several cameras can share one."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +11,17 @@ from torch import Tensor
 
 from f2mf_ros.classes import Classes, named_classes
 from f2mf_ros.datasets.synthetic.street import Street
-from f2mf_ros.errors import F2MFError, ModelError
+from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.inference.backends import PLAIN, Backend
+from f2mf_ros.inference.checks import checked, proven
 from f2mf_ros.io.messages import horizon_name
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
-from f2mf_ros.models.weights import Weights, load_weights
+from f2mf_ros.models.segmentation.teacher import load_teacher
+from f2mf_ros.models.weights import Weights, find_teacher, load_weights
 from f2mf_ros.runtime.forecasters import open_forecaster, open_motion_forecaster
 from f2mf_ros.runtime.interfaces import Forecaster, Segmenter
-from f2mf_ros.runtime.segmenters import OnnxSegmenter, Preprocessing, SwiftNetSegmenter
+from f2mf_ros.runtime.segmenters import LargeSegmenter, OnnxSegmenter, Preprocessing, SwiftNetSegmenter
 from f2mf_ros.system.cache import digest
 from f2mf_ros.system.device import choose_device, describe_device
 
@@ -28,30 +30,6 @@ log = logging.getLogger(__name__)
 EXTERNAL = "external"  # the segmenter whose labels the caller hands in
 TEST_SIZE = (128, 192)  # of the frames on which a back end is checked
 CLOSE_FLOW = 0.1  # cells, between the fast path and the plain one
-AGREEMENT = 0.98  # the least share of cells on which the fast path must give the plain path's result
-
-
-def checked(tensors: Sequence[Tensor], network: str) -> Sequence[Tensor]:
-    if not torch.stack([tensor.sum(dtype=torch.float32) for tensor in tensors]).sum().isfinite():
-        raise ModelError(
-            f"the {network} gave NaN or infinity, so this frame has no result; check the weights and the device"
-        )
-    return tensors
-
-
-def proven(backend: Backend, agreement: Callable[[Backend], float]) -> Backend:
-    """The back end, unless it fails its check against the plain path: then torch, and last the plain path."""
-    if backend.name == PLAIN:
-        return backend
-    try:
-        if (share := agreement(backend)) >= AGREEMENT:
-            return backend
-        problem = f"it agrees with the plain path on only {share:.1%} of a test frame"
-    except Exception as error:  # ONNX Runtime's errors have no other base class.
-        problem = str(error).partition("\n")[0]
-    slower = Backend(PLAIN if backend.name == "torch" else "torch", backend.device)
-    log.warning("the %s failed its check (%s), so the %s runs", backend.description, problem, slower.description)
-    return proven(slower, agreement)
 
 
 class Encoder:
@@ -120,7 +98,7 @@ class Engine:
             if segmenter:
                 self._open_users(str(segmenter), _user_classes(classes), preprocessing or Preprocessing(), weights)
             else:
-                self._open_ours(weights, classes)
+                self._open_ours(weights, classes, wanted)
             self.backend = proven(wanted, self._agreement) if isinstance(backend, str) else wanted
             ours, self.forecaster = self._networks(self.backend, pixels)
         self.segmenter = self.segmenter or ours
@@ -129,9 +107,14 @@ class Engine:
         self.description = f"{describe_device(self.device)}, {self.backend.description}"
         log.info("device %s: running on %s", device, self.description)
 
-    def _open_ours(self, name: str | Path, classes: Classes | Sequence[str] | None) -> None:
-        self.weights = load_weights(name)
-        self.classes, self.fingerprint = self.weights.classes, self.weights.fingerprint
+    def _open_ours(self, name: str | Path, classes: Classes | Sequence[str] | None, backend: Backend) -> None:
+        if teacher := find_teacher(name):
+            network, checkpoint = load_teacher(teacher)
+            self.segmenter = LargeSegmenter(network, backend)
+            self.classes, self.fingerprint = checkpoint.card.classes, checkpoint.fingerprint
+        else:
+            self.weights = load_weights(name)
+            self.classes, self.fingerprint = self.weights.classes, self.weights.fingerprint
         if classes is not None and len(classes) and _user_classes(classes).names != self.classes.names:
             raise F2MFError("`classes` names the classes of your own segmenter, so give `segmenter` or `labels` too")
 

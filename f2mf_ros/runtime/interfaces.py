@@ -43,7 +43,10 @@ class Forecaster(Protocol):
         """Raises F2MFError for a horizon that it cannot forecast."""
 
     def encode(self, rgb: np.ndarray) -> Tensors:
-        """Those of `inputs` that the segmenter does not give."""
+        """Those of `inputs` that the segmenter does not give.
+
+        One of the two must give `grey`, the picture in 0..1 at about 384x224, in which the tracker follows points.
+        """
 
     def __call__(
         self, history: Sequence[tuple[int, Tensors]], horizons: Sequence[float], memory: dict[Any, Any]

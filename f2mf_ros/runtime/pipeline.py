@@ -22,14 +22,16 @@ from f2mf_ros.runtime.engine import Engine
 from f2mf_ros.runtime.external import ExternalLabels, check_labels
 from f2mf_ros.runtime.history import History
 from f2mf_ros.runtime.interfaces import Tensors
+from f2mf_ros.runtime.layout import Layout
 from f2mf_ros.runtime.maps import forecast_map, present_map
 from f2mf_ros.runtime.observation import Observation
 from f2mf_ros.runtime.picture_check import PictureCheck
 from f2mf_ros.runtime.region import WHOLE, Mask, check_crop, cropped
-from f2mf_ros.runtime.results import Forecast, Layout, Result, SemanticMap
+from f2mf_ros.runtime.results import Forecast, Result, SemanticMap
 from f2mf_ros.runtime.segmenters import Preprocessing
 from f2mf_ros.runtime.selfcheck import NOW, Key, Score, SelfCheck
 from f2mf_ros.runtime.stamps import Verdict
+from f2mf_ros.runtime.tracking import NO_PICTURE, PendingScene, Tracking
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +106,7 @@ class Pipeline:
         """Forgets all frames, as before another drive."""
         self._picture_check = PictureCheck()
         self._external = ExternalLabels()
+        self._tracking = Tracking(self.engine.classes, always=bool(self._camera or self._camera_height))
         self._forget_history()
 
     def _forget_history(self) -> None:
@@ -112,6 +115,7 @@ class Pipeline:
 
     def _start_stretch(self) -> None:
         self._memory: dict[Any, Any] = {}
+        self._last_scene: PendingScene | None = None
         self._self_check = SelfCheck(len(self.classes))
 
     def add_labels(self, labels: np.ndarray, stamp_ns: int) -> None:
@@ -166,7 +170,7 @@ class Pipeline:
             else:
                 finding = finding._replace(fault=self._external.fault(frame.stamp_ns))
         source = frame.stamp_ns, frame.frame_id, size, self._crop, engine.fingerprint
-        return Observation(*source, tensors, finding, self._camera or frame.camera, frame.pose)
+        return Observation(*source, tensors, finding, frame.camera, frame.pose)
 
     def present(self, observation: Observation) -> SemanticMap:
         """The frame's own map, for a caller that leaves `predict` to another process."""
@@ -198,7 +202,17 @@ class Pipeline:
             self._self_check.settle(stamp, thumbnail, [*self.horizons, NOW])
             for forecast, labels in zip(forecasts, future, strict=True):
                 self._self_check.add(forecast.horizon, stamp, forecast.target_stamp, labels, thumbnail)
+            self._last_scene = self._track(observation, present.layout)
+        for shown in (present, *forecasts):  # A late or repeated frame shows the objects of the last one that was kept.
+            shown.pending_scene = None if observation.fault else self._last_scene
         return Result(stamp, present, forecasts, verdict, observation.fault)
+
+    def _track(self, observation: Observation, layout: Layout) -> PendingScene:
+        camera = self._camera or observation.camera
+        if camera and self._camera_height and camera.pose is None and camera.height != self._camera_height:
+            camera = replace(camera, height=self._camera_height)
+        frame = Frame(NO_PICTURE, observation.stamp_ns, observation.frame_id, camera, observation.pose)
+        return self._tracking.add(frame, layout, observation.tensors["grey"], starts_anew=self._last_scene is None)
 
     def _check_source(self, observation: Observation) -> None:
         if observation.segmenter != self.engine.fingerprint:
@@ -206,7 +220,7 @@ class Pipeline:
                 f"the features are from segmenter {observation.segmenter}, but this forecaster needs "
                 f"{self.engine.fingerprint}: give both nodes the same weights, or the same segmenter and classes"
             )
-        if not observation.fault and (missing := set(self.engine.forecaster.inputs) - set(observation.tensors)):
+        if not observation.fault and (missing := {"grey", *self.engine.forecaster.inputs} - set(observation.tensors)):
             raise F2MFError(f"the features' tensor {min(missing)!r} is missing")
 
     def _remember(self, observation: Observation) -> Verdict:
@@ -229,7 +243,7 @@ class Pipeline:
         horizons, stamps, forecasts = self.horizons, tuple(stamp for stamp, _ in history), []
         for horizon, prediction in zip(horizons, self.engine.forecaster(history, horizons, self._memory), strict=True):
             coarse = forecast_map(prediction, present.coarse, horizon, len(self.classes))
-            forecasts.append(Forecast(present.layout, coarse, prediction, horizon, stamps))
+            forecasts.append(Forecast(present, coarse, prediction, horizon, stamps))
         return forecasts
 
     def check_now(self, result: Result, forecast: Forecast) -> None:

@@ -3,75 +3,42 @@
 from dataclasses import dataclass, field
 from numbers import Integral
 
-import cv2
 import numpy as np
 
-from f2mf_ros.classes import UNLABELLED, Classes
+from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.errors import F2MFError, Fault
 from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.inference.fast import download
 from f2mf_ros.runtime.interfaces import Prediction
+from f2mf_ros.runtime.layout import Layout
 from f2mf_ros.runtime.lazy import lazy
-from f2mf_ros.runtime.maps import CoarseMap, MovedMap, ScoreMap, Size, flow_array, resized, size_within, typical_error
-from f2mf_ros.runtime.region import Mask, window
+from f2mf_ros.runtime.maps import CoarseMap, MovedMap, flow_array, typical_error
 from f2mf_ros.runtime.stamps import Verdict
+from f2mf_ros.runtime.tracking import PendingScene
+from f2mf_ros.scene import Grid, Object, Scene
 
-THUMBNAIL_CELLS = 84 * 48  # the area of the maps that the self-check compares
 LONGEST_HORIZON_S = 1.0  # of `Result.forecast_at`: no forecaster is trained further ahead
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where one frame's maps go in the camera's picture, and which of their pixels get a label."""
-
-    size: Size  # the camera's
-    crop: tuple[float, ...]
-    mask: Mask
-    threshold: float  # pixels of a lower confidence are unlabelled
-    classes: Classes
-    present: CoarseMap  # It says where the ego vehicle is, which is there in every forecast too.
-
-    @property
-    def crop_size(self) -> Size:
-        rows, columns = window(self.crop, self.size)
-        return rows.stop - rows.start, columns.stop - columns.start
-
-    @property
-    def thumbnail_size(self) -> Size:
-        return size_within(self.crop_size, THUMBNAIL_CELLS)
-
-    def ego_vehicle(self, size: Size) -> np.ndarray | None:
-        """True where the crop, at this size, shows the vehicle that carries the camera; None if it shows none."""
-        margin = self.present.ego_margin if isinstance(self.present, ScoreMap) else None
-        return None if margin is None else resized(margin, size) > 0
-
-    @lazy
-    def _ego_vehicle(self) -> np.ndarray | None:
-        return self.ego_vehicle(self.crop_size)
-
-    def place(self, inner: np.ndarray, fill: int = 0) -> np.ndarray:
-        """The crop's map in the whole picture, with `fill` outside the crop, on the ego vehicle and under the mask."""
-        whole = inner
-        if self._ego_vehicle is not None:
-            inner[self._ego_vehicle] = fill
-        if inner.shape[:2] != self.size:
-            whole = np.full((*self.size, *inner.shape[2:]), fill, inner.dtype)
-            whole[window(self.crop, self.size)] = inner
-        if (hidden := self.mask.hidden(self.size)) is not None:
-            whole[hidden] = fill
-        return whole
-
-    def enlarge(self, coarse: np.ndarray) -> np.ndarray:
-        return self.place(resized(coarse, self.crop_size))
-
-    def enlarge_shares(self, shares: np.ndarray) -> np.ndarray:
-        """Values from 0 to 1 as a uint8 map."""
-        return self.enlarge(cv2.convertScaleAbs(shares, alpha=255))
-
-
 class SemanticMap:
-    def __init__(self, layout: Layout, coarse: CoarseMap) -> None:
-        self.layout, self.coarse = layout, coarse
+    horizon = 0.0  # seconds
+
+    def __init__(self, layout: Layout, coarse: CoarseMap, pending_scene: PendingScene | None = None) -> None:
+        self.layout, self.coarse, self.pending_scene = layout, coarse, pending_scene
+
+    @property
+    def scene(self) -> Scene | None:
+        """The tracks and the ground that `objects` and `grid` come from; None for a frame with a fault."""
+        return self.pending_scene.read() if self.pending_scene else None
+
+    @property
+    def objects(self) -> list[Object]:
+        return scene.objects(self.horizon) if (scene := self.scene) else []
+
+    @property
+    def grid(self) -> Grid | None:
+        """None while nothing is known in metres."""
+        return scene.grid(self.horizon) if (scene := self.scene) else None
 
     @lazy
     def labels(self) -> np.ndarray:
@@ -101,11 +68,16 @@ class SemanticMap:
 
 class Forecast(SemanticMap):
     def __init__(
-        self, layout: Layout, coarse: CoarseMap, prediction: Prediction, horizon: float, history_stamps: tuple[int, ...]
+        self,
+        present: SemanticMap,
+        coarse: CoarseMap,
+        prediction: Prediction,
+        horizon: float,
+        history_stamps: tuple[int, ...],
     ) -> None:
-        super().__init__(layout, coarse)
+        super().__init__(present.layout, coarse, present.pending_scene)
         self.prediction = prediction
-        self.horizon = horizon  # seconds
+        self.horizon = horizon
         self.history_stamps = history_stamps  # nanoseconds, oldest first; the last is the frame's own
         self.target_stamp = history_stamps[-1] + round(horizon * NS_PER_S)
 
@@ -144,6 +116,18 @@ class Result:
     def confidence(self) -> np.ndarray:
         return self.present.confidence
 
+    @property
+    def scene(self) -> Scene | None:
+        return self.present.scene
+
+    @property
+    def objects(self) -> list[Object]:
+        return self.present.objects
+
+    @property
+    def grid(self) -> Grid | None:
+        return self.present.grid
+
     def forecast_at(self, target_stamp_ns: int) -> Forecast | None:
         """A forecast for any moment from the frame's own to 1 s later; None if the frame has no forecasts.
 
@@ -164,4 +148,4 @@ class Result:
             flow = before.prediction.flow.lerp(after.prediction.flow, share)
         cells = flow_array(flow)
         moved = MovedMap(self.present.coarse, cells, typical_error(cells, horizon))
-        return Forecast(self.present.layout, moved, Prediction(flow), horizon, after.history_stamps)
+        return Forecast(self.present, moved, Prediction(flow), horizon, after.history_stamps)

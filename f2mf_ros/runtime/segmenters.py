@@ -12,11 +12,14 @@ from torch.nn import functional as F
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import Frame
-from f2mf_ros.inference.backends import Backend
+from f2mf_ros.inference.backends import PLAIN, Backend
+from f2mf_ros.inference.cpu import free_cores, has_bf16
 from f2mf_ros.inference.fast import upload
 from f2mf_ros.inference.graphs import SegmenterGraph
+from f2mf_ros.inference.onnx_backend import open_session
 from f2mf_ros.io.decode import check_size
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
+from f2mf_ros.models.segmentation.teacher import TeacherNet
 from f2mf_ros.models.sizing import resize_picture, working_size
 from f2mf_ros.runtime.external import check_labels
 from f2mf_ros.runtime.interfaces import Tensors
@@ -41,6 +44,23 @@ class SwiftNetSegmenter:
 
     def __call__(self, frame: Frame) -> Tensors:
         return self.encode(frame.rgb)._asdict()
+
+
+class LargeSegmenter:
+    """The teacher. It always runs in torch, in half precision where the device has that."""
+
+    def __init__(self, network: TeacherNet, backend: Backend) -> None:
+        self._network, self._device = network.to(backend.device), backend.device
+        on_gpu = backend.device.type == "cuda"
+        self._dtype = torch.float16 if on_gpu else torch.bfloat16
+        self._in_half = backend.name != PLAIN and (on_gpu or has_bf16())
+
+    @torch.inference_mode()
+    def __call__(self, frame: Frame) -> Tensors:
+        size = working_size(frame.rgb.shape[0], frame.rgb.shape[1], self._network.config.pixels, self._network.multiple)
+        image = resize_picture(upload(frame.rgb, self._device), size)
+        with torch.autocast(self._device.type, self._dtype, enabled=self._in_half):
+            return {"logits": self._network(image).half()}
 
 
 @dataclass(frozen=True)
@@ -80,7 +100,7 @@ class OnnxSegmenter:
     def __init__(self, path: Path, classes: int, preprocessing: Preprocessing, device: torch.device) -> None:
         self._path, self._classes, self._preprocessing = path, classes, preprocessing
         try:
-            self._session = _open_session(path, device)
+            self._session = open_session(path, device)
         except Exception as error:  # ONNX Runtime's errors have no other base class.
             raise F2MFError(f"ONNX Runtime cannot load {path}: {_first_line(error)}") from error
         inputs = self._session.get_inputs()
@@ -95,7 +115,10 @@ class OnnxSegmenter:
         wanted = preprocessing.size
         if wanted and any(side not in (None, given) for side, given in zip(fixed[:1:-1], wanted, strict=True)):
             raise F2MFError(f"{path} takes {_shape_text(shape)}, so its input's size cannot be {wanted[0]}x{wanted[1]}")
-        self._output = self._session.get_outputs()[0].name
+        outputs = self._session.get_outputs()  # A model can have other heads, such as one for boxes.
+        self._output = next(
+            (out for out in outputs if len(out.shape) == 4 and out.shape[1] == classes), outputs[0]
+        ).name
         self(Frame(np.full((288, 512, 3), 128, np.uint8), 0))  # A wrong output is refused now, not on the road.
 
     def _prepare(self, rgb: np.ndarray) -> np.ndarray:
@@ -110,6 +133,7 @@ class OnnxSegmenter:
 
     def __call__(self, frame: Frame) -> Tensors:
         image = self._prepare(frame.rgb)
+        free_cores()
         try:
             output = np.asarray(self._session.run([self._output], {self._input: image})[0])
         except Exception as error:
@@ -135,12 +159,3 @@ def _as_logits(scores: Tensor) -> Tensor:
         scores = scores.clamp_min(LEAST_PROBABILITY).log()
     # With the best score at zero, fp16 keeps the differences that matter at any scale.
     return (scores - scores.amax(1, keepdim=True)).clamp_min(torch.finfo(torch.float16).min).half()
-
-
-def _open_session(path: Path, device: torch.device) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-    gpu = [("CUDAExecutionProvider", {"device_id": device.index})] * (device.type == "cuda")
-    return onnxruntime.InferenceSession(path, options, [*gpu, "CPUExecutionProvider"])

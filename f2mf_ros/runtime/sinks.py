@@ -12,7 +12,9 @@ from f2mf_ros.io.colors import side_by_side
 from f2mf_ros.io.messages import horizon_name
 from f2mf_ros.io.video import VideoWriter
 from f2mf_ros.runtime.images import FORECAST_IMAGES, PRESENT_IMAGES
-from f2mf_ros.runtime.pipeline import Pipeline, Result
+from f2mf_ros.runtime.pipeline import Pipeline
+from f2mf_ros.runtime.results import Result
+from f2mf_ros.scene.messages import SceneMessages
 
 
 class VideoSink:
@@ -23,7 +25,7 @@ class VideoSink:
 
     def write(self, frame: Frame, result: Result) -> None:
         forecasts = {forecast.horizon: forecast.labels for forecast in result.forecasts}
-        maps = [("camera", None), ("now", result.labels)]
+        maps = [("camera", None), (f"camera fault: {result.fault.kind}" if result.fault else "now", result.labels)]
         maps += [
             (f"in {horizon:g} s" + ("" if forecasts else ": no forecast"), forecasts.get(horizon))
             for horizon in self._pipeline.horizons
@@ -58,10 +60,13 @@ class PngSink:
 
 
 class BagSink:
-    """The nodes' topics under /f2mf: each `Forecast`, and the named images."""
+    """The nodes' topics under /f2mf: each `Forecast`, the named images, the objects and the grids."""
 
     def __init__(self, path: Path, pipeline: Pipeline, images: Sequence[str]) -> None:
         self._writer, self._pipeline, self._images = BagWriter(path), pipeline, images
+        self._scene_messages = SceneMessages(
+            self._writer.filler, dict(zip(pipeline.classes, pipeline.colors, strict=True))
+        )
         self._time = -1
 
     def write(self, frame: Frame, result: Result) -> None:
@@ -84,6 +89,10 @@ class BagSink:
                     self._writer.write(
                         f"{topic}/{name}", self._time, fill.image(header, draw(maps, frame.rgb, pipeline.colors))
                     )
+        if result.verdict.kept and (scene := result.scene):
+            for topic in self._scene_messages.topics(pipeline.horizons):
+                if message := self._scene_messages.make(topic, scene, pipeline.horizons):
+                    self._writer.write(f"/f2mf/{topic}", self._time, message)
 
     def close(self) -> None:
         self._writer.close()

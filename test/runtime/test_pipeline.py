@@ -1,14 +1,22 @@
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from operator import attrgetter
 
 import cv2
 import numpy as np
 import pytest
 import torch
 
+from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.errors import F2MFError, ModelError
 from f2mf_ros.models.forecasting.f2mf import F2MFConfig
 from f2mf_ros.runtime import Pipeline
+from f2mf_ros.runtime.maps import ScoreMap
+from f2mf_ros.runtime.observation import Observation
+from f2mf_ros.runtime.stamps import Verdict
 from support.drives import MS, street_frames, write_picture
 from support.weights import SMALL, write_tiny_weights
 
@@ -82,6 +90,81 @@ def test_the_clock_s_offset_and_the_array_s_layout_change_nothing(tiny):
 def test_frozen_stamps_give_no_forecast_and_one_error(tiny, caplog):
     assert not any(tiny.step(street_frames(1)[0].rgb, 0).forecasts for _ in range(25))
     assert caplog.text.count("arrival time") == 1
+
+
+def test_a_change_of_frame_id_or_of_scene_refills_the_history(tiny):
+    frames, other = street_frames(14), Street(7, (90, 160))
+    frames = [replace(frame, frame_id="rear") for frame in frames[:5]] + frames[5:10]
+    frames += [replace(frame, rgb=other.render(3 + i / 10).rgb) for i, frame in enumerate(street_frames(14)[10:])]
+    results = [tiny.process(frame) for frame in frames]
+    assert [i for i, result in enumerate(results) if result.forecasts] == [3, 4, 8, 9, 13]
+    assert (results[5].verdict, results[10].verdict) == (Verdict.CHANGED, Verdict.CUT)
+
+
+def test_a_repeat_under_a_new_stamp_changes_no_forecast(tiny):
+    frames = street_frames(8)
+    clean = run(tiny, frames)[-1]
+    tiny.reset()
+    *_, last, repeat = run(tiny, [replace(f, stamp_ns=f.stamp_ns + late * MS) for f in frames for late in (0, 50)])
+    assert np.array_equal(last.forecasts[1].labels, clean.forecasts[1].labels)
+    assert (repeat.verdict, repeat.fault, repeat.forecasts) == (Verdict.REPEATED, None, [])
+    assert np.array_equal(repeat.labels, last.labels)
+
+
+def test_a_blind_camera_gives_nothing_here_or_across_features_and_comes_back_by_itself(tiny):
+    frames, forecaster = list(street_frames(9)), Pipeline(engine=tiny.engine)
+    frames[6] = replace(frames[6], rgb=np.full_like(frames[6].rgb, 255))
+    results = []
+    for seen in map(tiny.observe, frames):
+        header = seen.stamp_ns, seen.frame_id, seen.size, seen.crop, seen.segmenter
+        results.append(forecaster.predict(Observation.from_tensors(*header, seen.to_tensors(), tiny.engine.device)))
+    blind = results[6]
+    assert (blind.fault.kind, blind.forecasts, blind.objects, blind.grid) == ("blind", [], [], None)
+    assert (blind.labels.shape, blind.labels.min(), blind.confidence.max()) == ((90, 160), 255, 0)
+    assert blind.forecast_at(blind.stamp_ns) is None
+    assert results[7].fault is None
+    assert frames[6].stamp_ns not in results[7].forecasts[0].history_stamps
+
+
+def test_the_ego_vehicle_is_unlabelled_and_stays_where_it_is(tiny):
+    for frame in street_frames(5):
+        seen = tiny.observe(frame)
+        logits = seen.tensors["logits"]
+        ego = torch.full_like(logits[:, :1], -100)
+        ego[:, :, -logits.shape[2] // 4 :] = 100
+        result = tiny.predict(replace(seen, tensors=seen.tensors | {"logits": torch.cat([logits, ego], 1)}))
+    hidden = result.labels == 255
+    assert hidden[70:].all()
+    assert not hidden[:65].any()
+    for shown in (result.present, *result.forecasts, result.forecast_at(result.stamp_ns + 90 * MS)):
+        assert np.array_equal(shown.labels == 255, hidden)
+        assert shown.confidence[hidden].max() == shown.probability("road", "car")[hidden].max() == 0
+    assert not result.forecasts[1].flow[hidden].any()
+
+
+def test_probabilities_add_up_and_name_an_unknown_class(tiny):
+    result = run(tiny, street_frames(5))[-1]
+    for shown in (result.present, result.forecasts[0], result.forecast_at(result.stamp_ns + 90 * MS)):
+        people, others = shown.probability("pedestrian", "bicyclist"), shown.probability(*tiny.classes[:9])
+        assert (people.shape, people.dtype) == ((90, 160), np.float32)
+        assert people + others == pytest.approx(1, abs=0.002)
+        assert shown.road_users / 255 == pytest.approx(people + shown.probability("car"), abs=0.01)
+    with pytest.raises(F2MFError, match="no class 'person'; the classes are: sky"):
+        result.forecasts[0].probability("person")
+
+
+def test_two_threads_compute_maps_at_once(tiny, monkeypatch):
+    both_inside, draw = threading.Barrier(2, timeout=10), ScoreMap.labels
+    forecasts = run(tiny, street_frames(5))[-1].forecasts
+    monkeypatch.setattr(ScoreMap, "labels", lambda self, size: [both_inside.wait(), draw(self, size)][1])
+    with ThreadPoolExecutor(2) as pool:
+        assert [labels.shape for labels in pool.map(attrgetter("labels"), forecasts)] == [(90, 160)] * 2
+
+
+def test_it_leaves_torch_s_random_state_alone(tiny_weights):
+    before = torch.get_rng_state()
+    run(Pipeline(weights=tiny_weights, backend="torch"), street_frames(5))
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_masked_cropped_and_doubtful_pixels_are_255(tiny_weights, tmp_path):

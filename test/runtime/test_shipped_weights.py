@@ -29,6 +29,20 @@ def test_maps_and_flow_are_right_on_the_street(pipeline):
         assert forecast.confidence[right].mean() > forecast.confidence[~right].mean() + 30
 
 
+def test_a_forecast_for_any_moment_is_nearer_to_it_than_the_present_is(pipeline):
+    scene = street(SIZE)
+    for i, frame in enumerate(street_frames(9, SIZE)):
+        result = pipeline.step(frame.rgb, frame.stamp_ns)
+        if now := result.forecast_at(result.stamp_ns + (85 + 4 * i) * MS):
+            pipeline.check_now(result, now)
+    assert pipeline.scores["now"].forecast > pipeline.scores["now"].copy
+    assert np.array_equal(result.forecast_at(result.stamp_ns - MS).labels, result.labels)
+    for delay_ms in (110, 350, 700):
+        forecast, future = result.forecast_at(result.stamp_ns + delay_ms * MS), scene.render(0.8 + delay_ms / 1000)
+        assert forecast.target_stamp == result.stamp_ns + delay_ms * MS
+        assert (forecast.labels != future.labels).mean() < 0.9 * (result.labels != future.labels).mean()
+
+
 def test_a_still_scene_is_forecast_to_stay(pipeline):
     rng, rgb = np.random.default_rng(0), street_frames(5, SIZE)[0].rgb
     for i in range(5):
@@ -39,8 +53,8 @@ def test_a_still_scene_is_forecast_to_stay(pipeline):
 def test_the_fast_path_gives_the_plain_path_s_maps(pipeline):
     assert not pipeline.engine.demoted
     fast, plain = (last(each, street_frames(4, SIZE)) for each in (pipeline, Pipeline(device="cpu", fast=False)))
-    assert (fast.labels == plain.labels).mean() > 0.999
-    assert (fast.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.999
+    assert (fast.labels == plain.labels).mean() > 0.995  # Where the processor has bf16, the fast path uses it.
+    assert (fast.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.995
 
 
 def test_the_weights_hold_up_in_half_precision():
