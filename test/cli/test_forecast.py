@@ -62,7 +62,7 @@ def test_the_bag_describes_itself_and_holds_the_pipeline_s_maps(forecast, bag, t
         last = {
             connection.topic: reader.deserialize(data, connection.msgtype) for connection, _, data in reader.messages()
         }
-    assert counts == {"/f2mf/present/overlay": 6} | {
+    assert counts == {"/f2mf/present/overlay": 6, "/f2mf/objects": 6} | {
         f"/f2mf/forecast/t{ms}{part}": 3 for ms in (180, 540) for part in ("", "/flow", "/overlay")
     }
     message, ours = last["/f2mf/forecast/t180"], expected[5].forecasts[0]

@@ -17,6 +17,7 @@ NOISE_IN_BLOCKS = 0.2  # Averaging leaves less than this share of a change that 
 # The most that a video codec adds to a repeat: as a change, and as a share of the usual one for a copy and in a freeze.
 CODEC_CHANGE, COPY_SHARE, FREEZE_SHARE = 1.5, 0.25, 0.1
 SETTLING = 0.95  # What a codec adds to a held picture shrinks from frame to frame, to this share or less.
+SETTLED_SHARE = 0.02  # of the usual change. A frozen picture gets there, and a live one that stands does not.
 MOVING = 0.5  # A picture that changed by less was as good as still, and so cannot freeze.
 RECENT_FRAMES = 9
 MOVING_FRAMES = 3  # Copies are expected if this many recent frames changed. In a still video, a key frame changes two.
@@ -61,10 +62,9 @@ class RepeatCheck:
             else:
                 self._changes.append(change)
             return None, False
-        lasted = abs(stamp_ns - self._since_ns) >= FROZEN_AFTER_NS
-        self._frozen |= (
-            lasted and self._count >= MOST_COPIES and self._sustained_change() > MOVING and self._last_repeat < SAME
-        )
+        if self._count >= MOST_COPIES and abs(stamp_ns - self._since_ns) >= FROZEN_AFTER_NS:
+            usual = self._sustained_change()
+            self._frozen |= usual > MOVING and self._last_repeat < SETTLED_SHARE * usual
         if self._frozen:
             return Fault("frozen", "the camera is frozen: its picture stopped dead while the stamps go on"), True
         return None, True
