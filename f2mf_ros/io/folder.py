@@ -1,6 +1,7 @@
 """A folder of pictures as a source."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from f2mf_ros.io.images import Picture
 from f2mf_ros.io.stamps import stamps_in_file, stamps_in_names
 
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
+MOST_CAMERAS = 16  # whose pictures might share a folder
 CITYSCAPES_STEP_NS = 60_000_000  # as in the paper, where 3 frames are 180 ms
 _CITYSCAPES = re.compile(r"[a-z-]+_(\d{6})_(\d{6})_leftImg8bit")  # the recording, and the frame in it
 
@@ -30,9 +32,13 @@ def list_pictures(folder: Path) -> list[Path]:
 
 def _refuse_several_cameras(folder: Path, pictures: list[Path]) -> None:
     """In the order of their stamps, left_1700000000.05 and right_1700000000.07 would pass for one camera."""
-    examples = {re.sub(r"[\W\d_]", "", picture.stem): picture.name for picture in pictures}
+    by_words = defaultdict(list)
+    for picture in pictures:
+        by_words[re.sub(r"[\W\d_]", "", picture.stem)].append(picture.name)
+    # Words that are in only a few of the names are a hash or a remark.
+    examples = [names[0] for names in by_words.values() if len(names) > max(1, len(pictures) / MOST_CAMERAS)]
     if len(examples) > 1:
-        one, other = list(examples.values())[:2]
+        one, other = examples[:2]
         raise F2MFError(f"{folder} seems to mix cameras, as in {one} and {other}: give each a folder of its own")
 
 

@@ -37,7 +37,8 @@ def right(*numbers):
         ("h265", "hevc_nvenc"),
         ("h265", "hevc;nv12;bgr8;bgr8"),
         ("h265", "h264"),
-        ("vp9", "vp9"),
+        ("vp8", "libvpx"),
+        ("vp9", "libvpx-vp9"),
         ("av1", "av1"),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 SIZE = (96, 160)
 KEY_INTERVAL = 10
-ENCODERS = {"h264": "libx264", "h265": "libx265", "vp9": "libvpx-vp9", "av1": "libsvtav1"}
+ENCODERS = {"h264": "libx264", "h265": "libx265", "vp8": "libvpx", "vp9": "libvpx-vp9", "av1": "libsvtav1"}
 
 
 @cache
@@ -29,6 +29,7 @@ def encoder_options(codec, b_frames=0, more=""):
     return {
         "h264": {"x264-params": settings, "crf": "15"},
         "h265": {"x265-params": f"{settings}:repeat-headers=1:log-level=none:pools=none", "preset": "ultrafast"},
+        "vp8": {"g": str(KEY_INTERVAL), "deadline": "realtime", "lag-in-frames": "0"},
         "vp9": {"g": str(KEY_INTERVAL), "deadline": "realtime", "lag-in-frames": "0", "crf": "15"},
         "av1": {"g": str(KEY_INTERVAL), "preset": "11", "crf": "15", "svtav1-params": "lp=1"},
     }[codec]
