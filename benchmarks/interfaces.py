@@ -18,7 +18,6 @@ import cv2
 import numpy as np
 import rclpy
 import typer
-import yaml
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tabulate import tabulate
@@ -28,10 +27,10 @@ from f2mf_ros.io.messages import horizon_name, stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.video import VideoWriter, read_video
 from f2mf_ros.msg import Forecast
-from f2mf_ros.nodes.outputs import FILL
+from f2mf_ros.nodes.support.outputs import FILL
+from f2mf_ros.nodes.support.rviz import Layout
 from f2mf_ros.system.dds import isolate
 from f2mf_ros.system.memory import keep_freed_memory
-from f2mf_ros.system.resources import SHARE
 
 STEP_NS = 100_000_000
 WARM_UP, FRAMES = 4, 16
@@ -89,9 +88,7 @@ def time_nodes(case: Case, pictures: list[np.ndarray], namespace: str) -> list[o
     forecasts = [f"{prefix}forecast/{horizon_name(horizon)}" for prefix in prefixes for horizon in case.horizons]
     topics = dict.fromkeys(forecasts, Forecast) | {f"{prefix}present/camera_info": CameraInfo for prefix in prefixes}
     if case.rviz:
-        displays = yaml.safe_load((SHARE / "config" / "forecast.rviz").read_text())["Visualization Manager"]["Displays"]
-        shown = (display["Topic"]["Value"].removeprefix("/f2mf/") for display in displays)
-        topics |= {topic: Image for topic in shown if "optical_flow" not in topic}
+        topics |= {panel.source: Image for panel in Layout(case.horizons, [], flow=False).pictures}
     for topic, kind in topics.items():
         node.create_subscription(kind, topic, lambda m, topic=topic: heard.update({topic: (time.perf_counter(), m)}), 3)
     camera = node.create_publisher(CompressedImage if case.encoding == "jpeg" else Image, "image", 3)

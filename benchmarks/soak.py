@@ -29,7 +29,7 @@ from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.msg import Forecast
-from f2mf_ros.nodes.outputs import FILL
+from f2mf_ros.nodes.support.outputs import FILL
 from f2mf_ros.system.dds import isolate
 
 RATE = 30

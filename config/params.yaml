@@ -4,12 +4,34 @@
   ros__parameters:
     # Seconds ahead. Each gets its own topics, such as forecast/t180.
     horizons: [0.18, 0.54]
-    # The name of shipped weights, or a folder made by `f2mf train`.
+    # default, large (more accurate, for a GPU), rn18, or a folder made by `f2mf train`.
     weights: default
     # auto, cpu, cuda or cuda:N. Only auto ever settles for a CPU.
     device: auto
     # torch, onnx (ONNX Runtime), or auto for the faster for each network.
     backend: auto
+
+    # The nav_msgs/Odometry topic. Empty means /odom, or a bag's only one.
+    odom: ""
+    # Metres above the road, for a camera whose mounting is not in TF.
+    camera_height: 0.0
+    # Degrees across the picture, for a camera that has no CameraInfo.
+    field_of_view: 0.0
+
+    # Your own segmenter in place of ours: its mono8 topic, or an ONNX file.
+    labels: ""
+    segmenter: ""
+    # The names of its classes, by id. For a topic, a vision_msgs/LabelInfo can give them instead.
+    classes: [""]
+    # Which of them are road, and which are road users. By default their names decide.
+    road_classes: [""]
+    moving_classes: [""]
+    # The ONNX file's input: its width and height unless it has fixed ones, and (0 to scale - mean) / std.
+    input_size: [0, 0]
+    input_scale: 1.0
+    input_mean: [0.0, 0.0, 0.0]
+    input_std: [1.0, 1.0, 1.0]
+    bgr: false
 
     # Also publish optical flow. On a CPU it takes time from the forecasts while somebody subscribes to it.
     flow: false
@@ -27,8 +49,8 @@
 
     # The real encoding, if the camera driver mislabels its bytes.
     encoding: ""
-    # How many bits of a 16-bit picture are in use: 10 or 12 for many sensors.
-    bit_depth: 16
+    # How many bits of a 16-bit picture are in use. 0 learns that from the pictures.
+    bit_depth: 0
     # header, or arrival for a camera whose stamps are zero, frozen or from another clock.
     stamps: header
 

@@ -66,7 +66,7 @@ def _weights(weights: str, device: str) -> Finding:
 
 def _ros(needed: bool) -> Finding:
     try:
-        from f2mf_ros.nodes.probe import describe_ros
+        from f2mf_ros.nodes.doctor import describe_ros
     except ImportError as error:
         text = f"{error}: for the nodes, source the workspace's install/setup.bash, or .venv/env.sh after `make setup`"
         if needed:
@@ -91,7 +91,7 @@ def _dds() -> Finding:
 
 def _camera(topic: str) -> Finding:
     _ros(needed=True)
-    from f2mf_ros.nodes.probe import describe_camera
+    from f2mf_ros.nodes.doctor import describe_camera
 
     return describe_camera(topic)
 

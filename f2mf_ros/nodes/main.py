@@ -6,14 +6,23 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
+import traceback
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NoReturn
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.system.dds import use_our_profile
+from f2mf_ros.system.dds import prepare_ros
 from f2mf_ros.system.memory import keep_freed_memory
 
-EXIT_WITHIN_S = 2.0
-BAD_SETTINGS = 2  # the exit status when trying again would not help
+STOP_WITHIN_S = 4.5  # Launch sends a second signal after 5 s.
+
+
+class Exit(IntEnum):
+    STOPPED = 0
+    FAILED = 1  # launch starts the process again
+    BAD_SETTINGS = 2  # trying again would not help, so the launch ends
+    HUNG = 3
 
 
 class RosLog(logging.Handler):
@@ -30,69 +39,89 @@ class RosLog(logging.Handler):
             self._logger.info(record.getMessage())
 
 
-def _stop_on_signals() -> threading.Event:
-    stop = threading.Event()
+def _exit(status: Exit, message: str = "") -> NoReturn:
+    """At once: a thread may be inside torch, which does not survive the interpreter's shutdown."""
+    if message:
+        print(f"{sys.argv[1]}: {message}", file=sys.stderr)
+    sys.stderr.flush()
+    os._exit(status)
 
-    def handle(*_: Any) -> None:
-        stop.set()
-        threading.Timer(EXIT_WITHIN_S, os._exit, [0]).start()  # for a process that is loading, or stuck
 
+def _on_signals(handler: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
-    return stop
+        signal.signal(number, lambda *_: handler())
 
 
-def run(executable: str, stop: threading.Event) -> int:
+def set_up(executable: str, command_line: Sequence[str]) -> list[Any]:
+    """Initialises ROS, and gives the executable's nodes."""
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from f2mf_ros.nodes.assembly import EXECUTABLES
+    from f2mf_ros.nodes.executables import create_nodes
+    from f2mf_ros.nodes.support.parameter_files import with_uniform_lists
 
-    logger = rclpy.logging.get_logger(executable)
-    logging.getLogger("f2mf_ros").addHandler(RosLog(logger))
+    logging.getLogger("f2mf_ros").addHandler(RosLog(rclpy.logging.get_logger(executable)))
     logging.getLogger("f2mf_ros").setLevel(logging.INFO)
-    try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        nodes = EXECUTABLES[executable]()
-        for node in nodes:
-            node.start()
-    except (F2MFError, RuntimeError) as error:  # rcl raises the second for arguments or a file that it cannot parse
-        logger.error(" ".join(str(error).split()))
-        return BAD_SETTINGS
+    with with_uniform_lists(command_line) as arguments:
+        try:
+            rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:  # arguments or a file that rcl cannot parse
+            raise F2MFError(" ".join(str(error).split())) from error
+        return create_nodes(executable, arguments)
+
+
+def spin(nodes: Sequence[Any]) -> Exit:
+    """Until a signal comes, or a node gives up."""
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+
+    stopping = threading.Event()
+
+    def stop() -> None:
+        stopping.set()
+        threading.Timer(STOP_WITHIN_S, _exit, [Exit.HUNG, f"did not stop within {STOP_WITHIN_S} s"]).start()
+
+    _on_signals(stop)
     executor = SingleThreadedExecutor()
     for node in nodes:
         executor.add_node(node)
     gc.freeze()  # A full collection would walk all that torch imported, and hold up a frame.
-    logger.info("ready")
-    while not stop.is_set():
+    rclpy.logging.get_logger(sys.argv[1]).info("ready")
+    failed = None
+    while not stopping.is_set():
         try:
             executor.spin_once(0.2)
         except Exception as error:  # such as a message whose text is not UTF-8
             nodes[-1].report(f"dropped a message: {type(error).__name__}: {error}", error=True)
+        if failed := next((node for node in nodes if node.fatal_error), None):
+            failed.publish_diagnostics()
+            stop()
     for node in nodes:
         node.trigger_shutdown()
     executor.shutdown()
     for node in nodes:
         node.destroy_node()
     rclpy.shutdown()
-    return 0
+    return Exit.FAILED if failed else Exit.STOPPED
 
 
 def main() -> None:
-    stop = _stop_on_signals()
+    _on_signals(lambda: _exit(Exit.STOPPED))  # While it loads, there is nothing to finish.
     keep_freed_memory()
-    use_our_profile()
     try:
-        status = run(sys.argv[1], stop)
+        prepare_ros()
+        nodes = set_up(sys.argv[1], sys.argv)
+        for node in nodes:
+            if node.settings.autostart:
+                node.start()
+        _exit(spin(nodes))
+    except F2MFError as error:
+        _exit(Exit.BAD_SETTINGS, str(error))
     except ImportError as error:
-        print(
-            f"{sys.argv[1]}: {error}, in {sys.executable}: install the requirements there, or set F2MF_PYTHON",
-            file=sys.stderr,
-        )
-        status = BAD_SETTINGS
-    sys.stderr.flush()
-    os._exit(status)  # A worker may be inside torch, which does not survive the interpreter's shutdown.
+        _exit(Exit.BAD_SETTINGS, f"{error}, in {sys.executable}: install the requirements there, or set F2MF_PYTHON")
+    except Exception:  # such as a GPU that is out of memory for now
+        traceback.print_exc()
+        _exit(Exit.FAILED)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from f2mf_ros.system.dds import isolate
 
 # Without ROS, the rest of the tests still run.
 collect_ignore_glob = [] if find_spec("rclpy") else ["test_*.py"]
+isolate()  # before any test's module imports rclpy
 NUMBERS = count()
 
 
@@ -15,7 +16,6 @@ def ros():
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
-    isolate()
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     yield
     rclpy.shutdown()

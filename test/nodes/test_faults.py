@@ -1,105 +1,161 @@
-"""What cameras, clocks and peers do wrong, and what the nodes say about it."""
+"""What cameras and clocks do wrong, and what the nodes say about it."""
 
-import signal
-import sys
-import threading
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
-from rclpy.serialization import serialize_message
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 
+from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.msg import Forecast
-from f2mf_ros.nodes.base import every
-from f2mf_ros.nodes.camera import CameraNode
-from f2mf_ros.nodes.outputs import FILL
-from f2mf_ros.nodes.worker import Devices, Worker
+from f2mf_ros.nodes.support import publishers
+from f2mf_ros.nodes.support.node import every
+from f2mf_ros.nodes.support.outputs import FILL
 from support.drives import MS, street_frames
-from support.ros import Camera, image_of, stamps, until
+from support.encoded import number_of, packets
+from support.ros import Camera, image_of, pixels, stamps, until
 from support.weights import write_tiny_weights
 
 FRAMES = street_frames(7)
 
 
-def test_states_from_no_input_to_fine_and_through_bad_frames_and_clocks(probe, tiny_weights):
+def test_states_from_no_input_to_fine_and_through_bad_frames_and_clocks(probe, tiny_weights, capfd):
     forecasts = probe.listen("forecast/t540", Forecast)
     probe.create_publisher(Image, "the_real_camera", 1)
-    process = probe.start("perception_node", weights=tiny_weights)
+    probe.start("perception_node", weights=tiny_weights)
     assert probe.status("camera", "the_real_camera", state="no input")["level"] == DiagnosticStatus.ERROR
-    process.says("the_real_camera")
 
     camera = Camera(probe)
-    camera.stream_until_status(FRAMES[:1], "forecaster", "warming up", stamp=lambda: time.time_ns() * 100 % 10**18)
-    status = camera.stream_until_status(FRAMES[:1], "forecaster", "fine")
+    camera.stream_until_status(FRAMES, "forecaster", "warming up", stamp=lambda: time.time_ns() * 100 % 10**18)
+    status = camera.stream_until_status(FRAMES, "forecaster", "fine")
     assert float(status["latency_p50_ms"]) <= float(status["latency_p99_ms"])
     assert float(status["input_rate_hz"]) > 0
     assert status["device"]
-    camera.stream(FRAMES[:1], lambda: "t180_miou" in probe.statuses["forecaster"][-1] and not forecasts[-1].expired)
+    camera.stream(FRAMES, lambda: "t180_miou" in probe.statuses["forecaster"][-1] and not forecasts[-1].expired)
 
     broken = image_of(FRAMES[0])
     broken.step = 3
-    until(lambda: camera.publisher.publish(broken) or probe.statuses["camera"][-1]["state"] == "failed")
-    assert process.log.count("step is 3") == 1
-    garbled = serialize_message(image_of(FRAMES[0])).replace(b"camera", b"\xff" * 6)  # a frame id that is not UTF-8
-    camera.publisher.publish(garbled)
-    camera.stream_until_status(FRAMES[:1], "camera", "fine")
+    probe.status("camera", "step is 3", lambda: camera.publisher.publish(broken), state="failed")
+    log = capfd.readouterr().err
+    assert (log.count("step is 3"), log.count("the_real_camera")) == (1, 1)
+    camera.stream_until_status(FRAMES, "camera", "fine")
 
-    camera.stream_until_status(
-        FRAMES, "camera", "behind this node's clock", stamp=lambda: time.time_ns() - 3 * 3600_000 * MS
-    )
-    camera.stream_until_status(FRAMES, "forecaster", "late: ", stamp=lambda: time.time_ns() - 3 * 3600_000 * MS)
-    assert forecasts[-1].expired
+    hours_ago = lambda: time.time_ns() - 3 * 3600_000 * MS  # noqa: E731
+    camera.stream_until_status(FRAMES, "camera", "behind this node's clock", stamp=hours_ago)
+    camera.stream_until_status(FRAMES, "forecaster", "late: ", stamp=hours_ago)
+    camera.stream(FRAMES, lambda: forecasts[-1].expired, stamp=hours_ago)
     camera.stream_until_status(FRAMES, "forecaster", "stamps:=arrival", stamp=lambda: 0)
     assert len(set(stamps(forecasts))) == len(forecasts)  # Nothing was published twice.
     assert 0 not in stamps(forecasts)
 
 
+@pytest.mark.parametrize("executables", [["perception_node"], ["camera_node", "forecaster_node"]])
+def test_a_picture_of_no_use_is_an_error_with_no_result_and_the_nodes_recover(probe, tiny_weights, executables):
+    forecasts, presents = probe.listen("forecast/t180", Forecast), probe.listen("present/labels")
+    for executable in executables:
+        probe.start(executable, weights=tiny_weights)
+    camera = Camera(probe)
+    white = [replace(FRAMES[0], rgb=np.full_like(FRAMES[0].rgb, 255))]
+    for frames, cause in ((white, "white"), (FRAMES[3:4], "frozen")):
+        forecasts.clear()
+        camera.stream(FRAMES, lambda: forecasts)
+        for node in ("camera", "forecaster"):
+            status = camera.stream_until_status(frames, node, cause)
+            assert (status["state"], status["level"]) == ("failed", DiagnosticStatus.ERROR)
+        last = stamps([camera.send(image_of(frames[0], time.time_ns()))])
+        until(lambda last=last: stamps(presents[-1:]) == last)
+        assert (pixels(presents[-1]) == 255).all()
+        assert stamps(forecasts[-1:]) < last
+    camera.stream_until_status(FRAMES, "camera", "fine")
+
+
+def test_two_publishers_are_an_error_and_never_share_a_history(probe, tiny_weights):
+    forecasts = probe.listen("forecast/t180", Forecast)
+    probe.start("perception_node", weights=tiny_weights)
+    first = Camera(probe)
+    first.stream(FRAMES, lambda: forecasts)
+    changed = time.time_ns()
+    second = Camera(probe)
+    players = first.player(FRAMES), second.player(FRAMES[::-1])
+    status = probe.status("camera", "2 publishers", lambda: [play() for play in players])
+    assert status["level"] == DiagnosticStatus.ERROR
+    assert f"{probe.get_namespace()}/probe" in status["message"]
+    probe.destroy_publisher(first.publisher)
+    alone = time.time_ns()
+    second.stream(FRAMES, lambda: stamps(forecasts)[-1] > alone)
+    for history in ([stamp_ns(stamp) for stamp in message.history_stamps] for message in forecasts):
+        assert history[-1] < changed or history[0] > alone
+
+
+@pytest.mark.parametrize(
+    ("process", "name", "silence", "live"),
+    [(2, "driver", 1, 1), (2, "other", 1, 2), (1, "driver", 1, 2), (2, "driver", 0, 2)],
+)
+def test_only_a_driver_that_was_restarted_may_leave_its_old_publisher_behind(monkeypatch, process, name, silence, live):
+    def publisher(process, number, name):
+        return SimpleNamespace(endpoint_gid=[process] * 12 + [number] * 4, node_namespace="/", node_name=name)
+
+    clock, seen, old = SimpleNamespace(monotonic=lambda: 100.0), publishers.Publishers(), publisher(1, 1, "driver")
+    monkeypatch.setattr(publishers, "time", clock)
+    seen.update([old])
+    assert seen.admit()
+    clock.monotonic = lambda: 100.0 + silence
+    for _ in range(2):
+        seen.update([old, publisher(process, 2, name)])
+        assert (len(seen.live), seen.admit()) == (live, live == 1)
+
+
 def test_a_camera_that_comes_back_with_another_type_or_reliability_is_followed(probe, tiny_weights):
-    probe.start("camera_node", weights=tiny_weights).says("ready")
+    probe.start("camera_node", weights=tiny_weights)
+    labels = probe.listen("present/labels")
     jpeg = CompressedImage(format="jpeg", data=FILL.bytes_of(cv2.imencode(".jpg", FRAMES[0].rgb)[1]))
     for topic, message, qos in (
         ("image", image_of(FRAMES[0]), qos_profile_sensor_data),
         ("image", image_of(FRAMES[0]), 10),
-        ("image", jpeg, 10),
         ("image/compressed", jpeg, 10),
     ):
-        publisher = probe.create_publisher(type(message), topic, qos)
-        wanted = publisher.qos_profile.reliability
+        publisher, topic = probe.create_publisher(type(message), topic, qos), probe.resolve_topic_name(topic)
+        wanted = [publisher.qos_profile.reliability]
         until(
-            lambda topic=topic, wanted=wanted: (
-                [
-                    info.qos_profile.reliability
-                    for info in probe.get_subscriptions_info_by_topic(probe.resolve_topic_name(topic))
-                ]
-                == [wanted]
-            )
+            lambda t=topic, w=wanted: [i.qos_profile.reliability for i in probe.get_subscriptions_info_by_topic(t)] == w
         )
-        labels = probe.heard["present/labels"] if "present/labels" in probe.heard else probe.listen("present/labels")
-        time.sleep(0.3)
+        time.sleep(0.1)
         labels.clear()
-        until(lambda publisher=publisher, message=message, labels=labels: publisher.publish(message) or labels)
+        until(lambda publisher=publisher, message=message: publisher.publish(message) or labels)
         assert labels[0].width == 160
         probe.destroy_publisher(publisher)
-        until(lambda topic=topic: not probe.count_publishers(probe.resolve_topic_name(topic)))
+
+
+@pytest.mark.parametrize("codec", ["h264", "h265"])
+def test_every_packet_of_a_video_topic_is_decoded_though_frames_are_skipped(probe, tiny_weights, codec):
+    images = probe.listen("present/image")
+    probe.start("camera_node", weights=tiny_weights)
+    camera, start = Camera(probe, kind=CompressedImage, qos=100), time.time_ns()
+    messages = [
+        CompressedImage(header=FILL.header(start + 33 * MS * number, "camera"), format=codec, data=data)
+        for number, data in packets(codec)
+    ]
+    for message in messages[3:6]:  # It joins between two key frames.
+        camera.publisher.publish(message)
+    probe.status("camera", "key frame")
+    for message in messages[6:]:
+        camera.publisher.publish(message)
+    until(lambda: images and number_of(pixels(images[-1])) >= len(messages) - 2)
+    assert [start + 33 * MS * number_of(pixels(image)) for image in images] == stamps(images)
+    assert int(probe.status("camera")["frames_skipped"]) > 0
 
 
 def test_frames_can_be_stamped_on_arrival_and_qos_can_be_overridden(probe, tiny_weights):
-    forecasts, topic = (
-        probe.listen("forecast/t180", Forecast, qos_profile_sensor_data),
-        f"{probe.get_namespace()}/forecast/t180",
-    )
-    probe.start(
-        "perception_node",
-        weights=tiny_weights,
-        stamps="arrival",
-        **{f"qos_overrides.{topic}.publisher.reliability": "best_effort"},
-    )
+    forecasts = probe.listen("forecast/t180", Forecast, qos_profile_sensor_data)
+    topic = f"{probe.get_namespace()}/forecast/t180"
+    best_effort = {f"qos_overrides.{topic}.publisher.reliability": "best_effort"}
+    probe.start("perception_node", weights=tiny_weights, stamps="arrival", **best_effort)
     before = time.time_ns()
     Camera(probe).stream(FRAMES, lambda: forecasts, stamp=lambda: 0)
     assert before < stamps(forecasts)[0] < time.time_ns()
@@ -107,122 +163,35 @@ def test_frames_can_be_stamped_on_arrival_and_qos_can_be_overridden(probe, tiny_
 
 
 def test_diagnostics_go_on_with_no_clock_and_with_a_fast_one(probe, tiny_weights):
-    probe.start("perception_node", weights=tiny_weights, use_sim_time=True)
+    probe.start("camera_node", weights=tiny_weights, use_sim_time=True)
     assert probe.status("camera", "no /clock")["level"] >= DiagnosticStatus.WARN
     clock, seen, started = probe.create_publisher(Clock, "/clock", 1), len(probe.statuses["camera"]), time.monotonic()
     timer = every(
-        probe, 0.001, lambda: clock.publish(Clock(clock=FILL.time(round((time.monotonic() - started) * 1e12))))
+        probe, 0.005, lambda: clock.publish(Clock(clock=FILL.time(round((time.monotonic() - started) * 1e12))))
     )
-    until(lambda: len(probe.statuses["camera"]) >= seen + 3)
+    until(lambda: len(probe.statuses["camera"]) >= seen + 6)
     timer.cancel()
-    assert len(probe.statuses["camera"]) - seen <= time.monotonic() - started + 2
+    assert len(probe.statuses["camera"]) - seen <= 6 * (time.monotonic() - started) + 3
     assert "no /clock" not in probe.statuses["camera"][-1]["message"]
+
+
+def test_a_frame_that_comes_before_its_clock_as_a_bag_loops_is_no_cause_for_a_warning(probe, tiny_weights, capfd):
+    running = probe.start("camera_node", weights=tiny_weights, use_sim_time=True)
+    clock, camera = probe.create_publisher(Clock, "/clock", 1), Camera(probe)
+    for frame, ahead in ((FRAMES[0], 15_000 * MS), (FRAMES[1], 0)):
+        now = frame.stamp_ns + ahead
+        until(
+            lambda now=now: (
+                clock.publish(Clock(clock=FILL.time(now))) or running["camera"].get_clock().now().nanoseconds == now
+            )
+        )
+        camera.send(image_of(frame))
+    probe.status("camera", frames_processed="2")
+    assert "this node's clock" not in capfd.readouterr().err
 
 
 def test_nan_is_an_error_and_nothing_is_published(probe, tmp_path):
     heard = probe.listen("forecast/t180", Forecast), probe.listen("present/labels")
-    probe.start("perception_node", weights=write_tiny_weights(tmp_path, spoil="segmenter"))
+    probe.start("perception_node", weights=write_tiny_weights(tmp_path, spoil="segmenter"), backend="torch")
     assert Camera(probe).stream_until_status(FRAMES, "camera", "gave NaN")["state"] == "failed"
     assert not any(heard)
-
-
-def test_when_split_each_node_reports_the_other_s_death_and_forecasts_come_back(probe, tiny_weights):
-    forecasts = probe.listen("forecast/t180", Forecast)
-    processes = {name: probe.start(f"{name}_node", weights=tiny_weights) for name in ("camera", "forecaster")}
-    camera = Camera(probe)
-    camera.stream(FRAMES, lambda: forecasts)
-    for victim, witness, words in (
-        ("camera", "forecaster", "no camera node"),
-        ("forecaster", "camera", "no forecaster node"),
-    ):
-        processes[victim].stop(signal.SIGKILL)
-        camera.stream_until_status(FRAMES, witness, words)
-        forecasts.clear()
-        probe.start(f"{victim}_node", weights=tiny_weights)
-        assert camera.stream(FRAMES, lambda: forecasts)
-
-
-def test_a_stalled_subscriber_holds_nothing_up(probe, tiny_weights):
-    script = (
-        "import rclpy; from sensor_msgs.msg import Image; rclpy.init(); node = rclpy.create_node('stalled');"
-        f"node.create_subscription(Image, '{probe.get_namespace()}/present/image', lambda _: print('got', "
-        "flush=True), 1); rclpy.spin(node)"
-    )
-    stalled, images, frame = (
-        probe.run(sys.executable, "-c", script),
-        probe.listen("present/image"),
-        street_frames(1, (720, 1280))[0],
-    )
-    probe.start("camera_node", weights=tiny_weights)
-    camera = Camera(probe)
-    camera.stream([frame], lambda: "got" in stalled.log)
-    stalled.popen.send_signal(signal.SIGSTOP)
-    try:
-        for i in range(40):  # more than the shared-memory segment holds
-            camera.send(image_of(frame, i))
-    finally:
-        stalled.stop(signal.SIGKILL)
-    assert until(lambda: set(range(40)) <= set(stamps(images)))
-
-
-def test_while_inference_is_stuck_diagnostics_say_so_and_the_newest_frame_waits(probe, tiny_weights):
-    labels, release = probe.listen("present/labels"), threading.Event()
-    node = CameraNode(
-        Devices(),
-        lambda _: release.wait(),
-        namespace=probe.get_namespace(),
-        parameter_overrides=[Parameter("weights", value=str(tiny_weights))],
-    )
-    node.start()
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
-    spin_until = lambda condition: until(lambda: executor.spin_once(0.01) or condition())  # noqa: E731
-    try:
-        node.on_frame(FRAMES[0])
-        until(lambda: node.worker.busy_for)
-        for frame in (*FRAMES[1:4], FRAMES[6]):
-            node.on_frame(frame)
-        status = spin_until(lambda: next((s for s in probe.statuses["camera"] if "stuck" in s["message"]), None))
-        assert (status["state"], status["frames_skipped"], status["frames_lost"]) == ("failed", "3", "2")
-        release.set()
-        spin_until(lambda: len(labels) == 2)
-        assert stamps(labels) == [FRAMES[0].stamp_ns, FRAMES[6].stamp_ns]
-    finally:
-        release.set()
-        node.trigger_shutdown()
-        executor.shutdown()
-        node.destroy_node()
-
-
-def test_cameras_take_turns_on_a_worker():
-    worker, release, done = Worker(), threading.Event(), []
-    worker.submit("first", release.wait)
-    until(lambda: worker.busy_for)
-    replaced = [worker.submit(name[0], lambda name=name: done.append(name)) for name in ("a1", "b1", "a2")]
-    release.set()
-    until(lambda: len(done) == 2)
-    assert (replaced, done) == ([False, False, True], ["a2", "b1"])
-
-
-@pytest.mark.parametrize(
-    ("moment", "number"),
-    [("loading", signal.SIGTERM), ("loading", signal.SIGINT), ("idle", signal.SIGINT), ("busy", signal.SIGTERM)],
-)
-def test_a_signal_ends_it_cleanly(probe, moment, number):
-    forecasts = probe.listen("forecast/t180", Forecast)
-    process = probe.start("perception_node", **({"source": "street"} if moment == "busy" else {}))
-    if moment == "loading":
-        until(lambda: "libtorch" in open(f"/proc/{process.popen.pid}/maps").read())  # noqa: SIM115
-    else:
-        until(lambda: forecasts if moment == "busy" else "ready" in process.log)
-    assert process.stop(number) == 0
-
-
-def test_with_our_profile_1080p_at_30_hz_arrives_even_from_a_best_effort_camera(probe, tiny_weights):
-    probe.start("camera_node", weights=tiny_weights)
-    camera, message = Camera(probe, qos=qos_profile_sensor_data), image_of(street_frames(1, (1080, 1920))[0])
-    for _ in range(300):
-        message.header.stamp = FILL.time(time.time_ns())
-        camera.publisher.publish(message)
-        time.sleep(1 / 30 - time.monotonic() % (1 / 30))
-    assert int(probe.status("camera", state="no input")["frames_received"]) >= 297

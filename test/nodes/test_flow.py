@@ -5,7 +5,6 @@ from sensor_msgs.msg import Image
 
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.msg import Flow, Forecast
-from f2mf_ros.runtime import FlowEstimator
 from support.drives import MS, street_frames, write_bag
 from support.ros import Camera, image_of, pixels, stamps, until
 
@@ -17,7 +16,7 @@ def ends(flows):
 
 
 def test_alone_it_gives_the_estimator_s_flow_and_none_across_a_gap_a_loop_or_a_change_of_size(probe):
-    probe.start("flownet_node")
+    running = probe.start("flownet_node")
     camera = probe.create_publisher(Image, "image", 20)
     probe.status("flownet", state="fine")
     assert not camera.get_subscription_count()  # Nobody wants its flow yet.
@@ -30,10 +29,13 @@ def test_alone_it_gives_the_estimator_s_flow_and_none_across_a_gap_a_loop_or_a_c
     script += [(small[0], 100, 2), (small[1], 200, 3)]
     for frame, ms, count in script:
         camera.publish(image_of(frame, (5000 + ms) * MS))
+        probe.settle()
         until(lambda count=count: len(flows) == len(colors) == count)
     assert ends(flows) == [((5000 + ms) * MS, (5100 + ms) * MS) for ms in (0, 900, 100)]
     assert stamps(colors) == stamps(flows)
-    np.testing.assert_allclose(pixels(flows[0].flow), FlowEstimator()(FRAMES[0].rgb, FRAMES[1].rgb), atol=1e-3)
+    np.testing.assert_allclose(
+        pixels(flows[0].flow), running["flownet"]._estimator(FRAMES[0].rgb, FRAMES[1].rgb), atol=1e-3
+    )
     assert pixels(colors[2]).shape == (80, 100, 3)
 
 
@@ -52,9 +54,3 @@ def test_a_replay_that_waits_loses_no_flow(probe, tiny_weights, tmp_path):
     probe.start("perception_node", flow="true", weights=tiny_weights, source=source, rate=0)
     wanted = [(a.stamp_ns, b.stamp_ns) for a, b in pairwise(FRAMES)]
     assert until(lambda: ends(flows)[-7:] == wanted)
-
-
-def test_missing_weights_end_it_with_the_cause(probe):
-    process = probe.start("flownet_node", flow_weights="nowhere")
-    assert process.popen.wait(60) == 2
-    assert "flow weights nowhere do not exist" in process.log

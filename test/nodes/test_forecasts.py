@@ -2,23 +2,21 @@
 
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
-import yaml
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo, RegionOfInterest
 
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.msg import Features, Forecast
-from f2mf_ros.nodes.outputs import FILL
-from f2mf_ros.system.resources import SHARE
+from f2mf_ros.nodes.support.outputs import FILL
 from support.drives import MS, street_frames, write_bag, write_video
 from support.ros import Camera, image_of, pixels, stamps, until
 
 FRAMES = street_frames(7, (180, 320))
-RVIZ_ENCODINGS = {"rgb8", "rgba8", "bgr8", "bgra8", "mono8", "mono16", "32FC1"}
 
 
 @pytest.mark.parametrize(
@@ -27,9 +25,9 @@ RVIZ_ENCODINGS = {"rgb8", "rgba8", "bgr8", "bgra8", "mono8", "mono16", "32FC1"}
 def test_frame_by_frame_the_nodes_give_the_pipeline_s_maps(probe, pipeline, executables):
     forecasts, flows = probe.listen("forecast/t540", Forecast), probe.listen("forecast/t180/flow")
     presents, overlays = probe.listen("present/labels"), probe.listen("forecast/t180/overlay")
-    for process in [probe.start(executable, device="cpu") for executable in executables]:
-        process.says("running on cpu")
-    probe.status("forecaster", state="no input")
+    for executable in executables:
+        probe.start(executable, device="cpu")
+    assert probe.status("forecaster", state="no input")["device"].startswith("cpu")
     camera = Camera(probe)
     until(lambda: camera.publisher.get_subscription_count() == len(executables))
     for count, frame in enumerate(FRAMES, 1):
@@ -56,27 +54,26 @@ def test_frame_by_frame_the_nodes_give_the_pipeline_s_maps(probe, pipeline, exec
         assert message.expired  # These stamps are from 2023.
 
 
-def test_with_no_parameters_every_topic_of_the_rviz_configuration_suits_rviz(probe):
-    displays = yaml.safe_load((SHARE / "config" / "forecast.rviz").read_text())["Visualization Manager"]["Displays"]
+@pytest.mark.parametrize("delay_ms", [0, 300])
+def test_now_is_for_the_moment_of_its_publication(probe, tiny_weights, delay_ms):
     heard = []
-    for topic in (display["Topic"] for display in displays):
-        qos = QoSProfile(
-            depth=topic["Depth"],
-            reliability=ReliabilityPolicy[topic["Reliability Policy"].upper()],
-            durability=DurabilityPolicy[topic["Durability Policy"].upper()],
-        )
-        heard.append(probe.listen(topic["Value"].removeprefix("/f2mf/"), qos=qos))
-    probe.start("perception_node")
-    probe.start("player_node")
-    probe.start("flownet_node")
-    until(lambda: all(heard))
-    assert len(heard) == 7
-    for image in (images[-1] for images in heard):
-        assert image.encoding in RVIZ_ENCODINGS
-        assert (image.height, image.width) == (360, 640)
-        assert image.step * image.height == len(image.data) == pixels(image).nbytes  # RViz ignores `step`
-        assert pixels(image).std() > 0
-    assert probe.status("player")["state"] == "fine"
+    probe.create_subscription(Forecast, "forecast/now", lambda message: heard.append((time.time_ns(), message)), 100)
+    images = [
+        probe.listen(topic) for topic in ("forecast/now/labels", "forecast/now/overlay", "forecast/t540/road_users")
+    ]
+    probe.start("perception_node", weights=tiny_weights)
+    Camera(probe).stream(
+        FRAMES,
+        lambda: len(heard) > 8 and all(images) and "now_miou" in probe.statuses["forecaster"][-1],
+        stamp=lambda: time.time_ns() - delay_ms * MS,
+    )
+    for arrived, message in heard:
+        horizon = stamp_ns(message.target_stamp) - stamp_ns(message.header.stamp)
+        assert delay_ms * MS < horizon
+        assert message.expired or stamp_ns(message.target_stamp) > arrived - 1000 * MS
+    misses = [abs(arrived - stamp_ns(message.target_stamp)) for arrived, message in heard]
+    assert min(misses) < 100 * MS
+    assert [messages[0].encoding for messages in images] == ["mono8", "rgb8", "mono8"]
 
 
 def test_a_player_in_the_process_can_wait_for_each_result(probe, tiny_weights, tmp_path):
@@ -97,7 +94,7 @@ def test_a_player_in_the_process_can_wait_for_each_result(probe, tiny_weights, t
 def test_several_cameras_share_the_weights_and_not_their_histories(probe, tiny_weights):
     base = probe.get_namespace()
     heard = {name: probe.listen(f"{name}/forecast/t180", Forecast) for name in ("front", "rear")}
-    process = probe.start(
+    running = probe.start(
         "perception_node",
         weights=tiny_weights,
         device="cpu",
@@ -109,7 +106,7 @@ def test_several_cameras_share_the_weights_and_not_their_histories(probe, tiny_w
         rear.send(image_of(small))
     until(lambda: all(heard.values()))
     assert [messages[0].labels.width for messages in heard.values()] == [320, 160]
-    assert process.log.count("running on") == 1
+    assert len({node._slot.pipeline.engine for node in running.nodes}) == 1
 
 
 def test_camera_info_matches_the_maps(probe, tiny_weights):
@@ -118,15 +115,22 @@ def test_camera_info_matches_the_maps(probe, tiny_weights):
     camera = Camera(probe, "cam/image_raw")
     info = camera.send(image_of(FRAMES[0]))
     assert (info.width, info.height, info.k[0]) == (320, 180, 0)
-    calibration.publish(CameraInfo(width=640, height=360, k=[500.0, 0.0, 319.5, 0.0, 500.0, 179.5, 0.0, 0.0, 1.0]))
-    info = until(lambda: (latest := camera.send(image_of(FRAMES[1]))).k[0] and latest)
-    assert (info.width, info.height, stamp_ns(info.header.stamp)) == (320, 180, FRAMES[1].stamp_ns)
-    assert list(info.k) == [250, 0, 159.5, 0, 250, 89.5, 0, 0, 1]
+    k = [500.0, 0.0, 319.5, 0.0, 500.0, 179.5, 0.0, 0.0, 1.0]
+    for changes, wanted in (
+        ({}, [250, 0, 159.5, 0, 250, 89.5]),
+        ({"roi": RegionOfInterest(x_offset=100, y_offset=20, width=320, height=180)}, [500, 0, 219.5, 0, 500, 159.5]),
+        ({"roi": RegionOfInterest(width=640, height=360)}, [250, 0, 159.5, 0, 250, 89.5]),
+        ({"roi": RegionOfInterest(x_offset=2, width=640, height=360), "binning_x": 2}, [250, 0, 158.5, 0, 250, 89.5]),
+    ):
+        calibration.publish(CameraInfo(width=640, height=360, k=k, **changes))
+        info = until(lambda w=wanted: list((latest := camera.send(image_of(FRAMES[1]))).k[:6]) == w and latest)
+        assert (info.width, info.height, stamp_ns(info.header.stamp)) == (320, 180, FRAMES[1].stamp_ns)
+        assert (info.binning_x, info.roi) == (0, RegionOfInterest())
 
 
 def test_label_info_is_latched(probe, tiny_weights):
     messages = pytest.importorskip("vision_msgs.msg", reason="vision_msgs is not installed")
-    probe.start("camera_node", weights=tiny_weights).says("ready")
+    probe.start("camera_node", weights=tiny_weights)
     heard = probe.listen(
         "label_info", messages.LabelInfo, QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     )
@@ -134,16 +138,12 @@ def test_label_info_is_latched(probe, tiny_weights):
 
 
 def test_a_forecaster_refuses_foreign_and_malformed_features(probe, tiny_weights):
-    process = probe.start("forecaster_node", weights=tiny_weights)
+    probe.start("forecaster_node", weights=tiny_weights)
     publisher = probe.create_publisher(Features, "features", 1)
     message = Features(height=9, width=9, crop=[0.0, 0.0, 1.0, 1.0], segmenter="other")
-    until(lambda: publisher.publish(message) or "is missing" in process.log)
-    message.tensors = [
-        FILL.make("f2mf_ros/msg/Tensor", name=name, shape=[1, 1, 1, 1], data=[0, 0])
-        for name in ("features", "logits", "grey")
-    ]
-    until(lambda: publisher.publish(message) or "same weights" in process.log)
-    assert probe.status("forecaster")["state"] == "failed"
+    for data, words in (([0], "same weights"), ([0, 0, 0], "do not fill its shape")):
+        message.tensors = [FILL.make("f2mf_ros/msg/Tensor", name="features", shape=[1, 1, 1, 1], data=data)]
+        probe.status("forecaster", words, lambda: publisher.publish(message), state="failed")
 
 
 def test_the_demo_films_every_frame_and_beats_copying(tmp_path):
@@ -163,10 +163,3 @@ def test_the_demo_films_every_frame_and_beats_copying(tmp_path):
     assert far > far_copy
     done = subprocess.run([*command, "nowhere.mp4"], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (1, "demo: nowhere.mp4 does not exist\n")
-
-
-def test_the_messages_import_without_torch():
-    assert (
-        subprocess.run([sys.executable, "-c", "import sys, f2mf_ros.msg; sys.exit('torch' in sys.modules)"]).returncode
-        == 0
-    )

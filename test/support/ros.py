@@ -1,10 +1,15 @@
-"""Real executables, and a real node that talks to them over DDS."""
+"""Our real nodes, and a real node that talks to them over DDS.
+
+`Probe.start` runs an executable's nodes in this process, which saves importing torch and loading weights each time.
+`Probe.spawn` runs the executable itself.
+"""
 
 import signal
 import subprocess
 import threading
 import time
 from collections import defaultdict
+from itertools import cycle
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -16,9 +21,14 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
 from f2mf_ros.io.messages import stamp_ns
-from f2mf_ros.nodes.outputs import FILL
+from f2mf_ros.nodes.executables import create_nodes
+from f2mf_ros.nodes.support.devices import LOADED
+from f2mf_ros.nodes.support.node import every
+from f2mf_ros.nodes.support.outputs import FILL
+from f2mf_ros.nodes.support.parameter_files import with_uniform_lists
 
-PATIENCE_S = 40
+PATIENCE_S = 60
+ENGINES = {}  # kept for later tests
 
 
 def until(condition, seconds=PATIENCE_S):
@@ -35,9 +45,11 @@ def pixels(image):
 
 
 class Process:
-    def __init__(self, command):
+    def __init__(self, command, **options):
         self._output = NamedTemporaryFile("a")  # noqa: SIM115
-        self.popen = subprocess.Popen(list(map(str, command)), stdout=self._output, stderr=subprocess.STDOUT, cwd="/")
+        self.popen = subprocess.Popen(
+            list(map(str, command)), stdout=self._output, stderr=subprocess.STDOUT, cwd="/", **options
+        )
 
     @property
     def log(self):
@@ -52,21 +64,67 @@ class Process:
         return self.popen.wait(PATIENCE_S)
 
 
+class Spinner:
+    """An executor on a thread. What a callback raises is raised again when it stops."""
+
+    def __init__(self, nodes):
+        self._executor, self._stopped, self._errors = SingleThreadedExecutor(), False, []
+        for node in nodes:
+            self._executor.add_node(node)
+        self._thread = threading.Thread(target=self._spin, daemon=True)
+        self._thread.start()
+
+    def _spin(self):
+        while not self._stopped:
+            try:
+                self._executor.spin_once(0.05)
+            except Exception as error:
+                self._errors.append(error)
+
+    def stop(self):
+        self._stopped = True
+        self._thread.join()
+        self._executor.shutdown()
+        for error in self._errors:
+            raise error
+
+
+class Running:
+    """An executable's nodes in this process. Their diagnostics come five times as often, so tests wait less."""
+
+    def __init__(self, executable, arguments):
+        with with_uniform_lists(arguments) as uniform:
+            self.nodes = create_nodes(executable, uniform)
+        for node in self.nodes:
+            if node.settings.autostart:
+                node.start()
+            every(node, 0.2, node.publish_diagnostics)
+        self._spinner = Spinner(self.nodes)
+
+    def __getitem__(self, name):
+        return next(node for node in self.nodes if node.get_fully_qualified_name().endswith(f"/{name}"))
+
+    def stop(self):
+        ENGINES.update(LOADED)
+        nodes, self.nodes = self.nodes, []
+        try:
+            self._spinner.stop()
+        finally:
+            for node in nodes:
+                node.trigger_shutdown()
+            for node in nodes:
+                node.destroy_node()
+
+
 class Probe(Node):
     """Everything that it starts shares its namespace, and ends with it."""
 
     def __init__(self, namespace):
-        super().__init__("probe", namespace=namespace)
-        self.heard, self.statuses, self.processes = defaultdict(list), defaultdict(list), []
+        super().__init__("probe", namespace=namespace, start_parameter_services=False)
+        self.heard, self.statuses = defaultdict(list), defaultdict(list)
+        self.processes, self._running = [], []
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
-        self._spinner, self._closed = SingleThreadedExecutor(), False
-        self._spinner.add_node(self)
-        self._thread = threading.Thread(target=self._spin)
-        self._thread.start()
-
-    def _spin(self):
-        while not self._closed:
-            self._spinner.spin_once(0.05)
+        self._spinner = Spinner([self])
 
     def _on_diagnostics(self, array):
         for status in array.status:
@@ -76,29 +134,47 @@ class Probe(Node):
             }
             self.statuses[status.name.removeprefix(f"f2mf: {self.get_namespace()}/")].append(values)
 
-    def run(self, *command):
-        self.processes.append(Process(command))
-        return self.processes[-1]
+    def arguments(self, *arguments, **parameters):
+        settings = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
+        return ["--ros-args", "-r", f"__ns:={self.get_namespace()}", *map(str, arguments), *settings]
 
     def start(self, executable, *arguments, **parameters):
-        settings = [word for name, value in parameters.items() for word in ("-p", f"{name}:={value}")]
+        self._running.append(Running(executable, self.arguments(*arguments, **parameters)))
+        return self._running[-1]
+
+    def run(self, *command, **options):
+        self.processes.append(Process(command, **options))
+        return self.processes[-1]
+
+    def spawn(self, executable, *arguments, **parameters):
         path = Path(get_package_prefix("f2mf_ros"), "lib", "f2mf_ros", executable)
-        return self.run(path, "--ros-args", "-r", f"__ns:={self.get_namespace()}", *arguments, *settings)
+        return self.run(path, *self.arguments(*arguments, **parameters))
+
+    def settle(self):
+        """Gives the other side of a new match the time to see it too."""
+        time.sleep(0.5 if self.processes else 0.05)
 
     def listen(self, topic, kind=Image, qos=100):
-        self.create_subscription(kind, topic, lambda message: self.heard[topic].append(message), qos)
+        if topic not in self.heard:
+            self.create_subscription(kind, topic, lambda message: self.heard[topic].append(message), qos)
         return self.heard[topic]
 
-    def status(self, node, words="", **values):
+    def status(self, node, words="", meanwhile=lambda: None, **values):
         """Waits for a new status of `node` whose message has `words`, and that has `values`."""
-        seen = len(self.statuses[node])
-        matches = lambda status: words in status["message"] and values.items() <= status.items()  # noqa: E731
-        return until(lambda: next(filter(matches, self.statuses[node][seen:]), None))
+        statuses, deadline = self.statuses[node], time.monotonic() + PATIENCE_S
+        seen = len(statuses)
+        while True:
+            for status in statuses[seen:]:
+                if words in status["message"] and values.items() <= status.items():
+                    return status
+            assert time.monotonic() < deadline, f"the last status of {node} is {statuses[-1:]}"
+            meanwhile()
+            time.sleep(0.01)
 
     def call(self, kind, service, **fields):
         client = self.create_client(kind, service)
         assert client.wait_for_service(PATIENCE_S)
-        time.sleep(0.2)  # A reply that is sent before the server has found this client is lost.
+        self.settle()  # A reply that is sent before the server has found this client is lost.
         future = client.call_async(kind.Request(**fields))
         until(future.done)
         return future.result()
@@ -107,9 +183,9 @@ class Probe(Node):
         for process in self.processes:
             process.stop()
             print(process.log)
-        self._closed = True
-        self._thread.join()
-        self._spinner.shutdown()
+        for running in self._running:
+            running.stop()
+        self._spinner.stop()
         self.destroy_node()
         assert not any("Traceback" in process.log for process in self.processes)
 
@@ -123,7 +199,7 @@ class Camera:
         self.probe, self.publisher = probe, probe.create_publisher(kind, topic, qos)
         self._receipts = probe.listen(f"{prefix}present/camera_info", CameraInfo)
         until(self.publisher.get_subscription_count)
-        time.sleep(0.5)  # for the other side to match too
+        probe.settle()
 
     def send(self, message):
         """Publishes a frame, and waits until the camera node is done with it."""
@@ -131,20 +207,17 @@ class Camera:
         self.publisher.publish(message)
         return until(lambda: self._receipts[seen:])[-1]
 
-    def stream(self, frames, condition, stamp=time.time_ns):
-        """Sends frames with fresh stamps at up to 20 Hz, until `condition`."""
-        deadline, sent = time.monotonic() + PATIENCE_S, 0
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "timed out"
-            self.publisher.publish(image_of(frames[sent % len(frames)], stamp()))
-            sent += 1
-            time.sleep(0.05)
-        return result
+    def player(self, frames, stamp=time.time_ns):
+        """A function that sends the next frame with a fresh stamp, at up to 20 Hz, to and fro through the frames."""
+        order = cycle([*frames, *frames[-2:0:-1]])
+        return lambda: self.publisher.publish(image_of(next(order), stamp())) or time.sleep(0.04)
+
+    def stream(self, frames, condition, **options):
+        play = self.player(frames, **options)
+        return until(lambda: condition() or play())
 
     def stream_until_status(self, frames, node, words, **options):
-        statuses = self.probe.statuses[node]
-        seen = len(statuses)
-        return self.stream(frames, lambda: next((s for s in statuses[seen:] if words in s["message"]), None), **options)
+        return self.probe.status(node, words, self.player(frames, **options))
 
 
 def stamps(messages):

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.nodes.parameters import FIELDS, Parameters, limits
+from f2mf_ros.nodes.support.parameters import FIELDS, Parameters, limits
 
 P = TypeVar("P", bound=Parameters)
 

@@ -1,9 +1,14 @@
 """Every parameter of every node. The ROS descriptors, the checks and the table in the docs all come from here."""
 
 import json
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from f2mf_ros.nodes.support.parameter_files import split_list
+
+# ROS has no empty list, so [""] stands for one. Text with commas between the names is taken as a list.
+Names = Annotated[list[str], BeforeValidator(split_list)]
 
 
 class Parameters(BaseModel):
@@ -16,7 +21,9 @@ class NodeParameters(Parameters):
 
 class DecodingParameters(NodeParameters):
     encoding: str = Field("", description="The real encoding, if the camera driver mislabels its bytes.")
-    bit_depth: int = Field(16, ge=8, le=16, description="How many bits of a 16-bit picture are in use.")
+    bit_depth: int = Field(
+        0, ge=0, le=16, description="How many bits of a 16-bit picture are in use; 0 learns that from the pictures."
+    )
 
 
 class DeviceParameters(DecodingParameters):
@@ -32,22 +39,63 @@ class StampParameters(Parameters):
     )
 
 
-class InferenceParameters(DeviceParameters):
-    weights: str = Field("default", description="The name of shipped weights, or a folder made by `f2mf train`.")
+class LabelParameters(Parameters):
+    labels: str = Field(
+        "",
+        description="Your own segmenter's `mono8` topic, in place of ours. For a player, that topic of its bag, or a "
+        "folder of label pictures.",
+    )
+
+
+class SegmenterParameters(LabelParameters):
+    segmenter: str = Field("", description="Your own segmenter as an ONNX file, in place of ours.")
+    classes: Names = Field(
+        [""], description="The names of your segmenter's classes, by id. For `labels`, a `LabelInfo` can give them."
+    )
+    road_classes: Names = Field([""], description="Which of `classes` are road. By default their names decide.")
+    moving_classes: Names = Field([""], description="Which of `classes` are road users. By default their names decide.")
+    input_size: list[int] = Field(
+        [0, 0], min_length=2, max_length=2, description="The width and height that `segmenter` takes; 0 to let it say."
+    )
+    input_scale: float = Field(1.0, description="The value of white in the input of `segmenter`, often 1 or 255.")
+    input_mean: list[float] = Field([0.0, 0.0, 0.0], description="Subtracted from each channel of that input.")
+    input_std: list[float] = Field([1.0, 1.0, 1.0], description="Each channel is then divided by this.")
+    bgr: bool = Field(False, description="`segmenter` takes blue first.")
+
+
+class GeometryParameters(Parameters):
+    odom: str = Field("", description="The `nav_msgs/Odometry` topic: `/odom` by default, or a bag's only one.")
+    camera_height: float = Field(
+        0.0, ge=0, le=100, description="Metres above the road, for a camera whose mounting is not in TF."
+    )
+    field_of_view: float = Field(
+        0.0, ge=0, le=179, description="Degrees across the picture, for a camera that has no `CameraInfo`."
+    )
+
+
+class PipelineParameters(GeometryParameters, SegmenterParameters, DeviceParameters):
+    weights: str = Field(
+        "default",
+        description="`default`, `large` (more accurate, for a GPU), `rn18`, or a folder made by `f2mf train`.",
+    )
     mask: str = Field(
         "", description="A picture that is black where the camera sees the car itself. Those pixels are 255."
     )
     confidence_threshold: float = Field(0.0, ge=0, le=1, description="Pixels of a lower confidence are 255.")
 
 
-class CameraParameters(StampParameters, InferenceParameters):
+class CameraParameters(StampParameters, PipelineParameters):
     crop: list[float] = Field(
         [0.0, 0.0, 1.0, 1.0], description="The part to look at: left, top, right, bottom, from 0 to 1. The rest is 255."
     )
 
 
-class ForecasterParameters(InferenceParameters):
+class HorizonParameters(Parameters):
     horizons: list[float] = Field([0.18, 0.54], description="Seconds ahead. Each has its own topics.")
+
+
+class ForecasterParameters(HorizonParameters, PipelineParameters):
+    pass
 
 
 class FlowParameters(StampParameters, DeviceParameters):
@@ -55,7 +103,7 @@ class FlowParameters(StampParameters, DeviceParameters):
     refine: bool = Field(True, description="Variational refinement of the optical flow, which runs on the CPU.")
 
 
-class PlayerParameters(DecodingParameters):
+class PlayerParameters(LabelParameters, GeometryParameters, DecodingParameters):
     source: str = Field(
         "street",
         description="A bag, a video, a folder of pictures, or `street`. If it is set, "
@@ -76,10 +124,14 @@ class PlayerParameters(DecodingParameters):
 
 class ProcessParameters(Parameters):
     flow: bool = Field(False, description="Also run a FlowNet node for each camera.")
-    cameras: list[str] = Field(
+    cameras: Names = Field(
         [""],
         description="Several cameras, each as `NAME=TOPIC` or `NAME=TOPIC@DEVICE`. Each gets the namespace `NAME`.",
     )
+
+
+class ViewerParameters(ProcessParameters, HorizonParameters, NodeParameters):
+    pass
 
 
 OWNERS: dict[str, type[Parameters]] = {
@@ -88,6 +140,7 @@ OWNERS: dict[str, type[Parameters]] = {
     "flownet": FlowParameters,
     "player": PlayerParameters,
     "perception": ProcessParameters,
+    "viewer": ViewerParameters,
 }
 FIELDS = {name: field for owner in OWNERS.values() for name, field in owner.model_fields.items()}
 LIVE = ("horizons", "confidence_threshold", "refine")  # these can be changed while a node runs

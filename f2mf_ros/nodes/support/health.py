@@ -3,12 +3,14 @@
 import time
 from collections import Counter, deque
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
 from f2mf_ros.runtime.history import MAX_GAP_NS
 
-RECENT_S = 2.0  # how long an event colours the state
+RECENT_S = 2.0  # how long an event stays in the diagnostics
+SILENT_S = 1.0  # with no frame for this long, there is no input or no output
 
 
 class State(Enum):
@@ -20,6 +22,11 @@ class State(Enum):
     LATE = "late"
     NO_INPUT = "no input"
     FAILED = "failed"
+
+
+class Status(NamedTuple):
+    state: State
+    cause: str = ""
 
 
 def _rate(times: deque[float]) -> float:
@@ -64,11 +71,11 @@ class Health:
 
     @property
     def has_input(self) -> bool:
-        return bool(self._inputs) and time.monotonic() - self._inputs[-1] < 1.0
+        return bool(self._inputs) and time.monotonic() - self._inputs[-1] < SILENT_S
 
     @property
     def has_output(self) -> bool:
-        return bool(self._outputs) and time.monotonic() - self._outputs[-1] < 1.0
+        return bool(self._outputs) and time.monotonic() - self._outputs[-1] < SILENT_S
 
     def note(self, kind: str, text: str) -> None:
         self._notes[kind] = (time.monotonic(), text)

@@ -1,0 +1,1 @@
+"""What the nodes share: their base class, parameters, inputs, outputs and threads."""
