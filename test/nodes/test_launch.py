@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+import yaml
 
 from f2mf_ros.msg import Forecast
 from support.drives import street_frames, write_bag
@@ -61,3 +62,25 @@ def test_a_bad_setting_ends_the_launch(launch):
     process.popen.wait(60)
     assert "did you mean horizons?" in process.log
     assert process.log.count("nowhere does not exist") == 1
+
+
+def test_rviz_gets_a_configuration_for_the_settings_in_use_and_closing_it_ends_a_replay(
+    probe, launch, tmp_path, monkeypatch
+):
+    """In RViz2's place is a script that keeps its configuration, and ends when a file appears."""
+    (index := tmp_path / "share/ament_index/resource_index/packages").mkdir(parents=True)
+    (index / "rviz2").touch()
+    (program := tmp_path / "lib/rviz2/rviz2").parent.mkdir(parents=True)
+    program.write_text(f'#!/bin/sh\ncd "{tmp_path}"; cp "$2" got.rviz; until [ -e close ]; do sleep 0.1; done\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), prepend=":")
+    (tmp_path / "mine.yaml").write_text("/**:\n  ros__parameters:\n    horizons: [0.1, 1]\n")
+    shown = probe.listen("view/forecast/t1000/road_users")
+    process = launch("replay", rviz="true", params_file=tmp_path / "mine.yaml")
+    until(lambda: shown and shown[-1].encoding == "mono8")
+    displays = yaml.safe_load((tmp_path / "got.rviz").read_text())["Visualization Manager"]["Displays"]
+    topics = {display["Name"]: display.get("Topic", {}).get("Value") for display in displays}
+    assert topics["Road users in 1 s"] == f"{probe.get_namespace()}/view/forecast/t1000/road_users"
+    (tmp_path / "close").touch()
+    assert process.popen.wait(60) == 0
+    assert process.log.count("process has finished cleanly") == 3
