@@ -1,45 +1,46 @@
-"""Warns when a pedestrian is forecast inside a corridor ahead of the car.
+"""Will a pedestrian, a cyclist or a car be in the vehicle's path within a second, where, and how sure is that?
 
-python3 pedestrian_warning.py --ros-args -r forecast:=/f2mf/forecast/t540
+python3 pedestrian_warning.py --ros-args -r objects:=/f2mf/objects
 """
 
+import math
 from contextlib import suppress
 
-import cv2
-import numpy as np
 import rclpy
-from cv_bridge import CvBridge
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 
-from f2mf_ros.msg import Forecast
+from f2mf_ros.msg import Objects
 
-CORRIDOR = np.array([[0.2, 1.0], [0.44, 0.58], [0.56, 0.58], [0.8, 1.0]])  # x and y, as shares of the picture
-LEAST_CONFIDENCE = 100  # of 255
-LEAST_AREA = 0.0003  # of the picture
+WITHIN_S = 1.0
+SILENT_S = 0.5
 
 
-class PedestrianWarning(Node):
+class PathWarning(Node):
     def __init__(self) -> None:
         super().__init__("pedestrian_warning")
-        self.bridge = CvBridge()
-        self.create_subscription(Forecast, "forecast", self.on_forecast, 1)
+        self.create_subscription(Objects, "objects", self.on_objects, 1)
+        self.watchdog = self.create_timer(SILENT_S, self.on_silence)
 
-    def on_forecast(self, forecast: Forecast) -> None:
-        if forecast.expired:
-            self.get_logger().warning(
-                "the forecast is expired: the corridor is not being watched", throttle_duration_sec=5
-            )
+    def on_objects(self, message: Objects) -> None:
+        if not message.metric:
             return
-        labels = self.bridge.imgmsg_to_cv2(forecast.labels)
-        confidence = self.bridge.imgmsg_to_cv2(forecast.confidence)
-        corridor = cv2.fillPoly(np.zeros_like(labels), [(CORRIDOR * labels.shape[::-1]).astype(np.int32)], 1) > 0
-        pedestrian = (labels == forecast.class_names.index("pedestrian")) & (confidence >= LEAST_CONFIDENCE)
-        if (pedestrian & corridor).mean() > LEAST_AREA:
-            self.get_logger().warning("a pedestrian is forecast in the corridor", throttle_duration_sec=1)
+        self.watchdog.reset()
+        for track in message.objects:
+            if track.time_to_contact <= WITHIN_S:
+                now = track.states[0]
+                self.get_logger().warning(
+                    f"{track.class_name} {track.id} is in the path in {track.time_to_contact:.1f} s: now "
+                    f"{now.x:.1f} m ahead (+-{math.sqrt(now.var_x):.1f}) and {now.y:.1f} m to the left "
+                    f"(+-{math.sqrt(now.var_y):.1f})"
+                )
+
+    def on_silence(self) -> None:
+        """A camera fault or missing geometry gives no answer, which is not the same as a free path."""
+        self.get_logger().error("the path is not being watched: see /diagnostics", throttle_duration_sec=5)
 
 
 if __name__ == "__main__":
     rclpy.init()
     with suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(PedestrianWarning())
+        rclpy.spin(PathWarning())

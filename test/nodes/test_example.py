@@ -1,38 +1,29 @@
-import subprocess
+import math
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
-import pytest
-
-from f2mf_ros.classes import CAMVID
-from f2mf_ros.msg import Forecast
-from f2mf_ros.nodes.outputs import FILL
+from f2mf_ros.msg import Objects, ObjectState, TrackedObject
 from support.ros import until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pedestrian_warning.py"
-# Where ROS has no cv_bridge, Debian's serves.
-WITH_CV_BRIDGE = "import sys; sys.path.append('/usr/lib/python3/dist-packages'); import cv_bridge"
 
 
-def pedestrian_at(column):
-    labels = np.full((90, 160), 3, np.uint8)
-    labels[60:75, column : column + 5] = CAMVID.names.index("pedestrian")
-    maps = SimpleNamespace(labels=labels, confidence=np.full_like(labels, 200), target_stamp=0, history_stamps=())
-    return FILL.forecast(FILL.header(0, "camera"), maps, CAMVID.names)
+def pedestrian(time_to_contact, metric=True):
+    state = ObjectState(x=6.0, y=-0.5, var_x=0.25, var_y=0.04)
+    track = TrackedObject(id=7, class_name="pedestrian", time_to_contact=time_to_contact, states=[state])
+    return Objects(metric=metric, objects=[track])
 
 
-def test_it_warns_only_of_a_pedestrian_in_the_corridor(probe):
-    if b"Traceback" in subprocess.run([sys.executable, "-c", WITH_CV_BRIDGE], capture_output=True).stderr:
-        pytest.skip("there is no cv_bridge that was built for this NumPy")
-    script = f"{WITH_CV_BRIDGE}, runpy; runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
-    example = probe.run(sys.executable, "-c", script, "--ros-args", "-r", f"__ns:={probe.get_namespace()}")
-    publisher, expired = probe.create_publisher(Forecast, "forecast", 1), pedestrian_at(78)
-    expired.expired = True
-    until(lambda: publisher.publish(expired) or "expired" in example.log)
-    publisher.publish(pedestrian_at(2))
-    time.sleep(0.5)
-    assert "pedestrian is forecast" not in example.log
-    assert until(lambda: publisher.publish(pedestrian_at(78)) or "pedestrian is forecast" in example.log)
+def test_it_warns_of_what_is_in_the_path_within_a_second_and_when_it_cannot_tell(probe):
+    example = probe.run(sys.executable, EXAMPLE, *probe.arguments())
+    publisher = probe.create_publisher(Objects, "objects", 1)
+    until(lambda: publisher.publish(pedestrian(math.nan, metric=False)) or "not being watched" in example.log)
+    until(publisher.get_subscription_count)
+    for time_to_contact in (math.inf, 1.5) * 3:
+        publisher.publish(pedestrian(time_to_contact))
+        time.sleep(0.05)
+    until(lambda: publisher.publish(pedestrian(0.8)) or "is in the path" in example.log)
+    warnings = {line.rpartition("]: ")[2] for line in example.log.splitlines() if "is in the path" in line}
+    assert warnings == {"pedestrian 7 is in the path in 0.8 s: now 6.0 m ahead (+-0.5) and -0.5 m to the left (+-0.2)"}
+    probe.settle()  # rclpy raises if the signal to stop comes while it takes a message.
