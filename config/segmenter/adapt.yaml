@@ -15,4 +15,4 @@ settle_norms: 0
 rare_crops: 0.5
 paste: 0.8  # Without it, a few scenes make it forget people and signs.
 other_cameras: 0
-street: 0
+street: 0.05

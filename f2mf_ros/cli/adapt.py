@@ -1,13 +1,34 @@
 """`f2mf adapt`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from f2mf_ros.cli import options as o
 from f2mf_ros.cli.fleet import join_team
 from f2mf_ros.system.cache import CACHE
+
+if TYPE_CHECKING:
+    from f2mf_ros.training.adapt import Outcome
+
+
+def _show(outcome: "Outcome", out: Path) -> None:
+    from tabulate import tabulate
+
+    excerpts, comparison = outcome
+    print(f"Against the teacher's labels of what was held out: {excerpts.words}")
+    for title, before in comparison.before.items():
+        rows = [[name, iou, comparison.after[title][name]] for name, iou in before.items()]
+        if title in comparison.means:
+            rows.append(["mIoU", *comparison.means[title]])
+        print(tabulate(rows, [f"IoU, {title}", "before", "after"], floatfmt=".1f"), end="\n\n")
+    for drive, note in excerpts.notes.items():
+        print(f"{drive}: {note}")
+    if comparison.unchecked:
+        print(f"not checked, as the held-out drives show none: {', '.join(comparison.unchecked)}")
+    why = f" ({'; '.join(comparison.losses)})" if comparison.losses else ""
+    print(f"wrote {out}" if comparison.better else f"the new weights are no better{why}, so {out} holds the old ones")
 
 
 def adapt(
@@ -27,8 +48,6 @@ def adapt(
     workers: o.Workers = 0,
 ) -> None:
     """Suit the weights to a camera, from unlabelled drives. Run the same command again to resume."""
-    from tabulate import tabulate
-
     from f2mf_ros.frame import ReadOptions
     from f2mf_ros.io.sources import find_drives
     from f2mf_ros.runtime.region import check_crop
@@ -42,9 +61,4 @@ def adapt(
     chosen = join_team(device)
     outcome = Adaptation(job, Teacher(teacher, chosen, cache), out.absolute(), chosen, workers).run()
     if processes.leads():
-        rows = [[name, *means] for name, means in outcome.means.items()]
-        classes = [[name, iou, outcome.after["present"][name]] for name, iou in outcome.before["present"].items()]
-        print(f"Against the teacher's labels of what was held out: {outcome.held_out}")
-        for title, table in (("IoU, present", classes), ("mIoU", rows)):
-            print(tabulate(table, [title, "before", "after"], floatfmt=".1f"), end="\n\n")
-        print(f"wrote {out}" if outcome.better else f"the new weights are no better, so {out} holds the old ones")
+        _show(outcome, out)

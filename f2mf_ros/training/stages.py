@@ -15,10 +15,10 @@ from f2mf_ros.system.files import staged, write_whole
 log = logging.getLogger(__name__)
 
 
-class Plan:
+class Stages:
     def __init__(self, folder: Path, identity: str) -> None:
         """Only a job of the same `identity` may go on in a folder that exists."""
-        self.folder, self._file = folder, folder / "plan.json"
+        self.folder, self._file = folder, folder / "stages.json"
         self._stages = processes.by_leader(lambda: self._open(identity))
         self._started = time.monotonic() - self._stages["seconds"]
 
