@@ -21,6 +21,7 @@ from f2mf_ros.io.sources import open_source
 from f2mf_ros.models.checkpoint import Checkpoint, Kind, load_checkpoint, save_checkpoint
 from f2mf_ros.models.config import Settings
 from f2mf_ros.models.forecasting.f2mf import F2MFConfig
+from f2mf_ros.models.forecasting.fusion import FusionConfig
 from f2mf_ros.models.weights import find_weights, load_segmenter, load_weights
 from f2mf_ros.runtime.pipeline import HORIZONS
 from f2mf_ros.runtime.region import Mask, window
@@ -33,10 +34,12 @@ from f2mf_ros.training.data.moments import FeatureEncoder, gather_moments
 from f2mf_ros.training.data.pools import Example, Pool, SegmenterData
 from f2mf_ros.training.loop import Run, Trainer
 from f2mf_ros.training.recipes import Recipe, load_recipe
+from f2mf_ros.training.recipes.forecaster import ForecasterRecipe
 from f2mf_ros.training.recipes.paper import PaperRecipe
 from f2mf_ros.training.recipes.segmenter import SegmenterRecipe
 from f2mf_ros.training.stages import Stages
 from f2mf_ros.training.task import Task
+from f2mf_ros.training.tasks.forecaster import ForecasterTask
 from f2mf_ros.training.tasks.paper import PaperTask
 from f2mf_ros.training.tasks.segmenter import SegmenterTask
 from f2mf_ros.training.teacher import Teacher
@@ -158,7 +161,10 @@ class Adaptation:
         (segmenter, base), config = load_segmenter(folder), self._base.forecaster.config
         trained, held = evenly(excerpts.trained, round(FORECAST_SHARE * self._most_excerpts)), excerpts.held[:1]
         task: Task
-        if type(config) is F2MFConfig and not config.time_input:
+        if isinstance(config, FusionConfig):
+            own = _recipe(ForecasterRecipe, "forecaster", config)
+            task = ForecasterTask(own, segmenter, base, trained, held, ReadOptions(), self._device)
+        elif type(config) is F2MFConfig and not config.time_input:
             recipe, encode = (
                 _recipe(PaperRecipe, "paper", config),
                 FeatureEncoder(segmenter, self._base.classes, self._device),

@@ -8,13 +8,13 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from f2mf_ros.inference.cpu import has_bf16
 from f2mf_ros.system import processes
 from f2mf_ros.training.parallel import SharedBatchNorm
 from f2mf_ros.training.task import Batch, Task
@@ -30,8 +30,7 @@ def low_precision(device: torch.device) -> torch.dtype | None:
     """The 16-bit type that `device` computes natively. Emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device) >= AMPERE else torch.float16
-    cpu = Path("/proc/cpuinfo")
-    return torch.bfloat16 if cpu.exists() and "avx512_bf16" in cpu.read_text() else None
+    return torch.bfloat16 if has_bf16() else None
 
 
 class _Loss(nn.Module):

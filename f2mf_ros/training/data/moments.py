@@ -93,12 +93,8 @@ class FeatureEncoder:
         self.classes, self.device, self._dtype = classes, device, low_precision(device)
 
     def _features(self, pictures: Tensor) -> Tensor:
-        segmenter = self.segmenter
         with torch.autocast(self.device.type, self._dtype, self._dtype is not None):
-            maps = segmenter.backbone(
-                ((pictures - segmenter.mean) / segmenter.std).contiguous(memory_format=torch.channels_last)
-            )
-            return segmenter.pooling(maps[segmenter.taps[0]]).half()
+            return self.segmenter.encode(pictures.contiguous(memory_format=torch.channels_last))[0].half()
 
     def __call__(self, pictures: Tensor) -> Tensor:
         return _in_chunks(self._features, pictures)
