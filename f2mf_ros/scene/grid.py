@@ -18,7 +18,7 @@ LEAST_DROP = 0.04  # Beyond 25 camera heights, one row of pixels spans metres of
 FIXED_ROWS = 4  # A fixed obstacle rises at least this many pixels from the ground.
 FIXED_HEIGHT = 0.25  # and this many camera heights, which a mislabelled stain on the road does not
 # A footprint is drawn widened by each of these many standard deviations, with the Gaussian's value there.
-CONTOURS = tuple((sigmas, float(np.exp(-(sigmas**2) / 2))) for sigmas in (2.0, 1.5, 1.0, 0.5))
+CONTOURS = tuple((sigmas, float(np.exp(-(sigmas**2) / 2))) for sigmas in (2.0, 1.1))
 SUBPIXEL_BITS = 4
 
 
@@ -71,14 +71,13 @@ def with_footprints(
     fixed: np.ndarray, origin: np.ndarray, footprints: np.ndarray, covariances: np.ndarray, peaks: np.ndarray
 ) -> np.ndarray:
     """`fixed` with NxCx2 convex footprints, each at its peak value and fading outwards by its 2x2 covariance."""
-    centres = footprints.mean(1, keepdims=True)
-    inside = (np.abs(centres[:, 0] - origin - SIDE * RESOLUTION / 2) < SIDE * RESOLUTION / 2 + 8).all(1)
+    inside = np.abs(footprints[:, 0] - origin - SIDE * RESOLUTION / 2).max(1, initial=0) < SIDE * RESOLUTION / 2 + 4
     if not inside.any():
         return fixed.copy()
     footprints, covariances, peaks = footprints[inside], covariances[inside], peaks[inside]
     # The widened outline touches, in each of a dozen directions, the footprint's corner plus the error ellipse.
     directions = _DIRECTIONS
-    corners = np.take_along_axis(footprints, (directions @ footprints.swapaxes(1, 2)).argmax(2)[..., None], 1)
+    corners = footprints[np.arange(len(peaks))[:, None], (directions @ footprints.swapaxes(1, 2)).argmax(2)]
     stretched = directions @ covariances
     outwards = stretched / np.sqrt((stretched * directions).sum(2, keepdims=True) + 1e-9)
     sigmas, values = np.array([*CONTOURS, (0, 1)]).T
@@ -88,11 +87,12 @@ def with_footprints(
         (values[:, None] * peaks).round().ravel(),
     )
     drawn = np.full_like(fixed, UNSEEN)
-    for i in np.argsort(levels).tolist():
-        cv2.fillConvexPoly(drawn, outlines[i], levels[i], cv2.LINE_8, SUBPIXEL_BITS)
+    order = np.argsort(levels)
+    for outline, level in zip(outlines[order], levels[order].tolist(), strict=True):
+        cv2.fillConvexPoly(drawn, outline, level, cv2.LINE_8, SUBPIXEL_BITS)
     # A small chance must not make unseen ground look nearly free.
-    drawn[(drawn < OCCUPIED) & (fixed == UNSEEN)] = UNSEEN
-    return np.maximum(drawn, fixed)
+    shown = (drawn >= OCCUPIED) | (fixed != UNSEEN)
+    return cv2.copyTo(cv2.max(drawn, fixed), shown.view(np.uint8), fixed.copy())
 
 
 def with_outlines(fixed: np.ndarray, origin: np.ndarray, points: np.ndarray) -> np.ndarray:

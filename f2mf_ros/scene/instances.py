@@ -9,7 +9,7 @@ from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.lens import View, at_unit_range
 from f2mf_ros.scene.outlines import LEAST_DROP, LOWEST, find_outlines, split_outlines
 
-MOST_INSTANCES = 32  # The tallest are kept.
+MOST_INSTANCES = 24  # The tallest are kept.
 PATCH_INSIDE, PATCH_HEIGHT = 0.9, 0.4  # shares of its own area, and of the other's height
 NEAREST_TOLERANCE = 0.06  # Columns that end within this share of an instance's height of its lowest are its nearest.
 SETBACK = 0.4  # of its length, by which the roof of a vehicle is behind its bumper

@@ -80,9 +80,8 @@ class Markers:
         )
 
     def make(self, horizons: Sequence[float], scene: Scene) -> Any:
-        assert scene.camera is not None and scene.camera.pose is not None
         make, header = self._filler.make, self._filler.header(scene.stamp_ns, scene.frame_id)
-        middle = self.pose(float(scene.camera.pose[0, 3]) + 1.8 - VEHICLE[0] / 2, 0.0, VEHICLE[2] / 2)
+        middle = self.pose(float(scene.camera_position[0]) + 1.8 - VEHICLE[0] / 2, 0.0, VEHICLE[2] / 2)
         markers = [
             self._marker("", CUBE, VEHICLE, GREY, header=header, action=DELETE_ALL),
             self._marker("vehicle", CUBE, VEHICLE, GREY, header=header, pose=middle),

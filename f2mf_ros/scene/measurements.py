@@ -19,8 +19,8 @@ SMALLEST_SHARE = 0.3  # of its kind's height. Anything lower that stands on the 
 TELLING_HEIGHT = 16  # pixels, from which an object tells of the ground
 SIZE_PERSISTENCE = 8.0  # seconds over which an object's deviation from its kind's height counts only once
 
-FLOW_NOISE = (0.2, 0.04)  # pixels, and a share of the flow
-BOUNCE = 0.25  # pixels by which an object's flow may be off vertically, beside the camera's rotation
+FLOW_NOISE = (0.12, 0.04)  # pixels, and a share of the flow
+BOUNCE = 0.2  # pixels by which an object's flow may be off vertically, beside the camera's rotation
 WIDEST_MOVEMENT = 1.0  # in one frame, as a share of the range
 
 

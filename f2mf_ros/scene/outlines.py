@@ -19,7 +19,8 @@ from f2mf_ros.scene.categories import (
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.lens import View, at_unit_range
 
-LOWEST, SMALLEST = 5, 14  # pixels of height and of area, below which a region is noise
+LOWEST, SMALLEST = 6, 16  # pixels of height and of area, below which a region is noise
+LOWEST_TO_CUT = 14  # pixels. The outline of a lower region says nothing.
 MOST_REGIONS = 48  # of each role; the largest are kept
 # Gaps that do not divide a region: a pole in front of a vehicle, and a belt or a bag that a person's label misses.
 GAPS = {PERSON: np.ones((5, 1), np.uint8), VEHICLE: np.ones((1, 5), np.uint8)}
@@ -94,14 +95,12 @@ def split_outlines(outlines: Outlines, categories: Categories) -> np.ndarray:
     starts = outlines.starts
     stops = np.append(starts[1:], len(outlines.x))
     heights = np.maximum.reduceat(outlines.bottom - outlines.top, starts)
-    pending = [
-        (start, stop)
-        for start, stop, height in zip(starts.tolist(), stops.tolist(), heights.tolist(), strict=True)
-        if height >= 2 * LOWEST and stop - start > 2 * NARROWEST[outlines.role[start]] * height
-    ]
-    cuts = []
+    wide = (heights >= LOWEST_TO_CUT) & (stops - starts > 2 * min(NARROWEST.values()) * heights)
+    pending, cuts = list(zip(starts[wide].tolist(), stops[wide].tolist(), strict=True)), []
     while pending:
         start, stop = pending.pop()
+        if stop - start < 2 * NARROWEST[outlines.role[start]] * LOWEST_TO_CUT:
+            continue
         kind = categories.kinds[np.bincount(outlines.label[start:stop]).argmax()]
         if cut := _cut(outlines, slice(start, stop), kind):
             cuts.append(start + cut)
@@ -114,8 +113,10 @@ def _cut(outlines: Outlines, span: slice, kind: Kind) -> int:
     top, bottom = outlines.top[span], outlines.bottom[span]
     width, heights = len(top), bottom - top
     to_left, to_right = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
+    height, narrowest = int(to_left[-1]), NARROWEST[kind.role]
+    if height < LOWEST_TO_CUT or width < 1.7 * narrowest * height:
+        return 0
     lesser, columns = np.minimum(to_left, to_right), np.arange(width)
-    narrowest = NARROWEST[kind.role]
     allowed = (columns >= narrowest * to_left) & (width - columns >= narrowest * to_right) & (lesser >= 2 * LOWEST)
     if not allowed.any():
         return 0
@@ -123,12 +124,11 @@ def _cut(outlines: Outlines, span: slice, kind: Kind) -> int:
     # A notch is as deep as water would stand in the upper outline.
     rim = np.maximum(np.minimum.accumulate(top), np.minimum.accumulate(top[::-1])[::-1])
     evidence = (top - rim - 0.5) / (NOTCH[kind.role] * lesser) * allowed
-    height = int(to_left[-1])
     if kind.role == VEHICLE:
         reach = max(height // 12, 1)
         grounded = outlines.below[span] == GROUND
         step = np.abs(bottom[2 * reach :] - bottom[: -2 * reach]) * (grounded[2 * reach :] & grounded[: -2 * reach])
-        evidence[reach:-reach] += step / (STEP * to_left[-1]) * allowed[reach:-reach] * (step > STEP * height / 2)
+        evidence[reach:-reach] += step / (STEP * height) * allowed[reach:-reach] * (step > STEP * height / 2)
     best = int(evidence.argmax())
     if evidence[best] >= 1:
         return best
@@ -142,7 +142,7 @@ def _end_of_nearest(outlines: Outlines, span: slice, allowed: np.ndarray, eviden
     """In a row of vehicles that recedes, the cut where the nearest must end. Lengths are in camera heights."""
     drop, top, bottom = outlines.drop[span], outlines.top[span], outlines.bottom[span]
     near = int(drop.argmax())
-    if drop[near] < 3 * LEAST_DROP:
+    if drop[near] < 3 * LEAST_DROP or drop[allowed].min() > 0.9 * drop[near]:  # too far to tell, or not receding
         return 0
     points = outlines.feet[span, :2] / np.maximum(drop, LEAST_DROP)[:, None]
     angle = np.hypot(*(outlines.feet[span][0, :2] - outlines.feet[span][-1, :2])) / len(drop)  # of a column

@@ -24,15 +24,14 @@ from f2mf_ros.scene.lens import View
 from f2mf_ros.scene.tracks import Tracks, boxes_at, outer, spread_after
 
 HALF_WIDTH = 1.0  # metres from the vehicle's centre line to its side, for the time to contact
-CONTACT_TIMES = np.arange(0, 10.01, 0.25)  # seconds at which the two paths are compared
+CONTACT_TIMES = np.arange(0, 8.01, 0.5)  # seconds at which the two paths are compared
 TURN_SECONDS = 1.5  # The vehicle is expected to straighten out over about this long.
 FIRST_SIGHTING = 45  # the grid's value for what was seen in one picture only, which is not yet an obstacle
 WIDEST_BLUR = 1.0  # metres of standard deviation. A new track, whose velocity is anyone's guess, would fill the road.
 CLOUD_HEIGHT = 0.3  # metres above the ground, since a costmap drops what lies on it
 
 
-@dataclass(frozen=True)
-class Object:
+class Object(NamedTuple):
     """A road user at one horizon. Metres are in the vehicle's frame at the picture's stamp; None with no geometry."""
 
     id: int
@@ -124,7 +123,7 @@ class Scene:
         self.movement = movement  # 4x4: the vehicle's frame in its frame at the picture before; None if not known
         self._camera, self._viewpoint, self._tracks = camera, viewpoint, tracks
         self._roles, self._categories, self._labels = roles, categories, tracks.labels
-        self._offset = viewpoint.pose[:2, 3]
+        self._offset = self.camera_position = viewpoint.pose[:2, 3]  # x and y
         self._forecasts: dict[float, Forecasts] = {}
         self._objects: dict[float, list[Object]] = {}
         self._grids: dict[float, np.ndarray] = {}
@@ -224,13 +223,13 @@ class Scene:
     def _contact_times(self) -> np.ndarray:
         """When each footprint, at its velocity, reaches the vehicle's width level with the camera."""
         state, (places, turns) = self._tracks.state, self._viewpoint.after(CONTACT_TIMES)
-        corners = (self._forecast(0.0).footprints @ (1, 1j))[:, None]
+        corners = (self._forecast(0.0).footprints @ (1, 1j)).T[..., None]
         moved = (state[:, 2:] @ (1, 1j))[:, None] * CONTACT_TIMES - places @ (1, 1j)
-        corners = (corners + moved[..., None]) * np.exp(-1j * turns)[:, None]  # from the camera, at each time
+        corners = (corners + moved) * np.exp(-1j * turns)  # by corner, track and time, from the camera
         ahead = 1 if self._viewpoint.view.rotation[0, 2] > -0.5 else -1
         along, sideways = ahead * corners.real, corners.imag + self._offset[1]
         # Each of these gaps is positive while the two are apart on that side. Between two times each is linear.
-        gaps = np.stack([along.min(2), -along.max(2), sideways.min(2) - HALF_WIDTH, -sideways.max(2) - HALF_WIDTH])
+        gaps = np.array([along, -along, sideways - HALF_WIDTH, -sideways - HALF_WIDTH]).min(1)
         first, second = gaps[..., :-1], gaps[..., 1:]
         crossing = first / np.where(first == second, 1e-9, first - second)
         closes = np.where(first <= 0, 0, np.where(second <= 0, crossing, np.inf)).max(0)

@@ -17,7 +17,7 @@ from f2mf_ros.scene.lens import Lens, View, turn_matrix
 from f2mf_ros.scene.measurements import Movements, correct_ground, measure_movements, measure_ranges
 from f2mf_ros.scene.mounting import Mounting
 from f2mf_ros.scene.results import Scene, Status, Viewpoint
-from f2mf_ros.scene.tracks import Tracker, measure
+from f2mf_ros.scene.tracks import Tracker, measure, with_parked_at_rest
 
 MAP_PIXELS = (40_000, 85_000, 140_000)  # A label map of an area outside the first and last is brought to the middle.
 ASSUMED_FIELD_OF_VIEW = 70.0  # degrees, for the boxes of a camera whose lens is not known
@@ -193,6 +193,7 @@ class SceneTracker:
             self._box_offset,
         )
         status, tracks = self._status(frame.camera), self._tracker.tracks
+        tracks = with_parked_at_rest(tracks, self._categories.typical.role[tracks.labels], self._ego.velocity)
         return Scene(
             frame.stamp_ns, status, frame.camera, frame.frame_id, viewpoint, tracks, roles, self._categories, movement
         )

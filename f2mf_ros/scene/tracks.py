@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from f2mf_ros.scene.categories import GROUND, Categories
+from f2mf_ros.scene.categories import GROUND, VEHICLE, Categories
 from f2mf_ros.scene.egomotion import Step
 from f2mf_ros.scene.instances import Instances, shared_areas
 from f2mf_ros.scene.lens import NOWHERE, View, at_unit_range, turn_matrix
@@ -17,7 +17,8 @@ HIDDEN_SECONDS = 1.5  # how long a track lives on behind something, at most as l
 MISSED_SECONDS = 0.3  # the same where nothing hides it
 CLASS_SECONDS, SHAPE_SECONDS = 1.0, 0.1  # smoothing
 ERROR_PERSISTENCE = 0.3  # seconds over which the errors of measured positions are much the same
-FLOW_SCALE_ERROR = 0.1  # of a velocity from the flow, beside what the error of the range does to it
+PARKED_ERROR = 0.15  # of our own velocity, which a parked vehicle may seem to have
+MOVING_SPREAD = 12.0  # (m/s)²: that of the velocities of moving vehicles, times the odds that one is parked
 FOOT_WANDER = 0.2  # of an instance's width: how far its nearest point strays between frames
 
 EDGES = np.array([[1, 0, 0, 0], [0.5, 0, 0.5, 0], [0, 0, 1, 0], [0.5, 0, 0.5, 0]])  # x of the middle of each edge
@@ -72,6 +73,18 @@ def spread_after(tracks: Tracks, seconds: float, accelerations: np.ndarray) -> n
     a, b, c = seconds**3 / 3, seconds**2 / 2, seconds
     noise = np.array([[a, 0, b, 0], [0, a, 0, b], [b, 0, c, 0], [0, b, 0, c]])
     return motion @ tracks.covariance @ motion.T + accelerations[:, None, None] ** 2 / 2 * noise
+
+
+def with_parked_at_rest(tracks: Tracks, roles: np.ndarray, own_velocity: np.ndarray) -> Tracks:
+    """Scales each vehicle's velocity by the chance that it moves at all. Most that seem to creep are parked."""
+    velocities = tracks.state[:, 2:]
+    errors = tracks.covariance[:, 2:, 2:] + outer(PARKED_ERROR * own_velocity[None])
+    xx, xy, yy, (x, y) = errors[:, 0, 0], errors[:, 0, 1], errors[:, 1, 1], velocities.T
+    determinant = xx * yy - xy**2
+    odds = np.exp(-(yy * x**2 - 2 * xy * x * y + xx * y**2) / (2 * determinant)) * MOVING_SPREAD / np.sqrt(determinant)
+    state = tracks.state.copy()
+    state[:, 2:] /= 1 + (odds * (roles == VEHICLE))[:, None]
+    return tracks._replace(state=state)
 
 
 def outer(vectors: np.ndarray) -> np.ndarray:
@@ -188,7 +201,7 @@ def measure(
         relative = movements.shifts * scale[:, None]
         state[:, 2:] = relative + step.shift[:2] / step.seconds
         covariance[:, 2:, 2:] = movements.covariances * scale[:, None, None] ** 2 + outer(
-            relative * (FLOW_SCALE_ERROR + 2 * ranges.errors[:, None])
+            relative * 2 * ranges.errors[:, None]
         )
 
     boxes = instances.boxes - 0.5
