@@ -48,7 +48,7 @@ class EgoMotion:
         self.source = "none"
         self._variance = UNKNOWN_SPEED**2
         self._scene_range = SCENE_RANGE * mounting.height
-        self._road_speed, self._since_road, self._since_known, self._losses = 0.0, math.inf, math.inf, 0
+        self._since_road, self._since_known, self._losses = math.inf, math.inf, 0
 
     @property
     def speed_error(self) -> float:
@@ -58,10 +58,12 @@ class EgoMotion:
         """`rays` are 2xNx3: to points that stand still, in this picture and in the one before."""
         mounting, ground, earlier_speed = self._mounting, self._ground, self.speed
         turn = self.yaw_rate * seconds
-        motion = estimate_motion(*rays, turn, mounting.direction(turn, self.speed * seconds), view.pixel_angle)
+        motion = self._camera_motion(view, rays, turn, seconds)
         flow = rays[0] - rays[1]
         still = motion is not None and median(dot(flow, flow), 0.9) < (STILL_FLOW * view.pixel_angle) ** 2
-        twist = self._checked_odometry(pose, motion, seconds)
+        twist = self.odometry.advance(pose, seconds)
+        if twist and not self.odometry.believable(twist, motion, seconds, self.speed, self.speed_error):
+            twist = None
         self.odometry.watch(twist, still, seconds)
 
         if motion is None:
@@ -70,7 +72,7 @@ class EgoMotion:
         else:
             rotation, turn = motion.rotation, motion.turn
             ground.turn(rotation)
-        ground.predict(seconds, mounting.slope, mounting.settled)
+        ground.predict(seconds, mounting.usual_slope, mounting.settled)
         direction = mounting.direction(turn, self.speed * seconds)
         if motion is not None and motion.clear:
             ground.observe_travel(motion, seconds)
@@ -83,16 +85,18 @@ class EgoMotion:
         if twist and twist.sliding:  # Otherwise the flow knows the sideways motion better than odometry does.
             shift[1] = twist.sideways * seconds
         elif motion is not None:
-            mounting.observe(motion, self.speed * seconds, twist is not None, seconds)
+            mounting.observe_travel(motion, self.speed * seconds, twist is not None, seconds)
         self.yaw_rate += -math.expm1(-seconds / YAW_RATE_SECONDS) * (turn / seconds - self.yaw_rate)
         self.velocity = shift[:2] / seconds
         return Step(seconds, rotation, shift, turn, max(abs(self.speed - earlier_speed) - ACCELERATION * seconds, 0))
 
-    def _checked_odometry(self, pose: np.ndarray | None, motion: CameraMotion | None, seconds: float) -> Twist | None:
-        twist = self.odometry.advance(pose, seconds)
-        # Odometry that has never moved is found out by the road alone.
-        speed = self._road_speed if abs(self.speed) < STANDING and self._since_road < 2 * ROAD_LOST else self.speed
-        return twist if twist and self.odometry.believable(twist, motion, seconds, speed, self.speed_error) else None
+    def _camera_motion(self, view: View, rays: np.ndarray, turn: float, seconds: float) -> CameraMotion | None:
+        expected = self._mounting.direction(turn, self.speed * seconds)
+        motion = estimate_motion(*rays, turn, expected, view.pixel_angle)
+        if motion and motion.poor and not self._mounting.confirmed:  # The camera may look another way altogether.
+            other = estimate_motion(*rays, 0.0, np.array([0.0, 1.0, 0.0]), view.pixel_angle)
+            return other if other and other.misfit < 0.7 * motion.misfit else motion
+        return motion
 
     def _follow_speed(
         self, view: View, picture: Picture, motion: CameraMotion | None, twist: Twist | None, seconds: float
@@ -102,6 +106,8 @@ class EgoMotion:
         self._since_known += seconds
         # The share of its range by which the scene comes nearer in a second.
         approach = math.copysign(motion.approach / seconds, motion.direction[0]) if motion and motion.clear else 0.0
+        if self.odometry.stuck and abs(self.speed) < STANDING:
+            self._variance, self._since_known = UNKNOWN_SPEED**2, math.inf
         if twist:
             self.speed, self._variance = twist.forwards, _variance(ODOMETRY_NOISE, twist.forwards)
             self._since_known = 0.0
@@ -123,12 +129,14 @@ class EgoMotion:
         mounting, lost = self._mounting, self._since_known > ROAD_LOST
         scale = mounting.height / self._road.seconds  # from camera heights to m/s
         guess = self.speed * (TRIALS[self._losses % len(TRIALS)] if lost else 1)
-        distance = self._road.measure(view, picture, self._ground, guess / scale, motion)
+        distance, roll = self._road.measure(view, picture, self._ground, guess / scale, motion)
+        if roll is not None:
+            mounting.observe_roll(roll)
         if distance is None:
             self._losses += 1
             return
         speed = distance * scale
-        self._road_speed, self._since_road, self._since_known, self._losses = speed, 0.0, 0.0, 0
+        self._since_road, self._since_known, self._losses = 0.0, 0.0, 0
         if twist is None:
             noise, error = _variance(ROAD_NOISE, speed), speed - self.speed
             noise *= 1 + error**2 / (self._variance + noise) / 4  # Outliers count for less.

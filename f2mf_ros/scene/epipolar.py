@@ -15,6 +15,7 @@ ROTATION_SPREAD = 0.03  # radians that a rotation may differ from the guess
 DIRECTION_SPREAD = 0.15  # the same for the direction. It decides only while the camera stands still.
 LEAST_PARALLAX = 0.12  # pixels, in a picture that moves
 LARGEST_DIRECTION_ERROR = math.radians(3)  # Noise alone gives about 8 degrees.
+AMPLE_PARALLAX, LARGEST_MISFIT = 1.0, 0.2  # pixels
 PRIOR = np.diag([ROTATION_SPREAD**-2] * 3 + [DIRECTION_SPREAD**-2] * 2)
 
 
@@ -25,6 +26,7 @@ class CameraMotion(NamedTuple):
     direction: np.ndarray  # the unit vector along which the camera moved. It points backwards in reverse.
     direction_error: float  # radians
     parallax: float  # pixels: the median flow that the rotation does not explain
+    misfit: float  # pixels: the median distance of a point from its epipolar line
     approach: float  # the distance moved, as a share of the median range of the points
 
     @property
@@ -35,6 +37,11 @@ class CameraMotion(NamedTuple):
     def clear(self) -> bool:
         """Whether the direction was measured."""
         return self.moving and self.direction_error < LARGEST_DIRECTION_ERROR
+
+    @property
+    def poor(self) -> bool:
+        """Whether the fit explains little of the flow, as when it started from a guess that was far off."""
+        return self.parallax > AMPLE_PARALLAX and (self.misfit > LARGEST_MISFIT or not self.clear)
 
     @property
     def turn(self) -> float:
@@ -94,4 +101,6 @@ def estimate_motion(
     if median(flow @ travel) > 0:  # Points close in on the direction that the camera moves away from.
         travel = -travel
     lengths, error = np.sqrt(dot(flow, flow)), math.sqrt(covariance[3, 3] + covariance[4, 4])
-    return CameraMotion(rotation, travel, error, median(lengths) / pixel_angle, median(lengths * scale))
+    return CameraMotion(
+        rotation, travel, error, median(lengths) / pixel_angle, noise / 1.5 / pixel_angle, median(lengths * scale)
+    )

@@ -34,9 +34,9 @@ class Ground:
         normal = rotation @ (*-self.slope, 1)
         self.slope = -normal[:2] / max(normal[2], 0.5)
 
-    def predict(self, seconds: float, usual_slope: float, mounting_known: bool) -> None:
+    def predict(self, seconds: float, usual: np.ndarray, mounting_known: bool) -> None:
         kept = math.exp(-seconds / SETTLING_SECONDS / (1 if mounting_known else 20))
-        usual, spread = np.array([usual_slope, 0.0]), SPREAD if mounting_known else UNKNOWN_SPREAD
+        spread = SPREAD if mounting_known else UNKNOWN_SPREAD
         self.slope = usual + kept * (self.slope - usual)
         self.covariance = kept**2 * self.covariance + np.diag((1 - kept**2) * spread**2)
 

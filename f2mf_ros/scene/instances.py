@@ -25,8 +25,8 @@ class Instances(NamedTuple):
 
     votes: np.ndarray  # NxK: the share of each class in it
     boxes: np.ndarray  # Nx4: left, top, right and bottom, on the borders between pixels
-    foot: np.ndarray  # Nx3: the ray of unit range to its nearest ground point
-    flanks: np.ndarray  # Nx2x2: the ground points at its left and right end, where the nearest has a range of 1
+    foot: np.ndarray  # Nx3: the ray of unit range to the ground in the middle of its near side
+    base: np.ndarray  # Nx3x2: its left end, nearest point and right end on the ground, where the nearest is 1 away
     rise: np.ndarray  # its height over its range
     standing_on: np.ndarray  # the role of what is seen under its nearest point
     cut_at_side: np.ndarray  # whether it reaches the left or right edge of the view
@@ -56,21 +56,31 @@ def find_instances(
     boxes = np.stack([x[starts], np.minimum.reduceat(top, starts), x[ends] + 1, np.maximum.reduceat(bottom, starts)], 1)
     heights = boxes[:, 3] - boxes[:, 1]
     greatest = np.maximum.reduceat(drop, starts)
-    nearest = (drop >= (greatest - NEAREST_TOLERANCE * heights * view.pixel_angle)[owner]).astype(float)
-    foot = at_unit_range(total(outlines.feet * nearest[:, None]))
+    nearest = drop >= (greatest - NEAREST_TOLERANCE * heights * view.pixel_angle)[owner]
+    role, index = outlines.role[starts], np.arange(len(x))
+    # What is tracked is the middle of a vehicle's near side, and of a person's body, whose feet swing.
+    weights = np.where(outlines.role == VEHICLE, nearest, (bottom - top) ** 2).astype(float)
+    foot = at_unit_range(total(outlines.feet * weights[:, None]))
     foot[:, 2] = foot[:, :2] @ ground.slope - greatest
     head = np.maximum.reduceat(at_unit_range(view.rays(np.stack([x, top - 0.5], 1)))[:, 2], starts)
     # Its foot counts as seen if a third of the nearest columns stand on the ground.
-    beneath = total((outlines.below[:, None] == np.arange(len(ROLES))) * nearest[:, None])
+    beneath = total(((outlines.below[:, None] == np.arange(len(ROLES))) & nearest[:, None]).astype(int))
     beneath[:, GROUND] *= 2
 
     # A vehicle's side recedes, which the lower outline shows. A person is all at one range.
-    role = outlines.role[starts]
     depth = np.maximum(greatest, LEAST_DROP)[owner] / np.maximum(drop, LEAST_DROP)
     reach = np.where(role == VEHICLE, 1 + 2.2 * (head - foot[:, 2]), 1)  # about its length behind its front
     depth = np.minimum(depth, np.minimum(reach, FARTHEST_FLANK)[owner])
     inset = widths // 8  # The outermost columns show rounded corners, not the ground.
     flanks = outlines.feet[np.stack([starts, ends], 1), :2] * depth[np.stack([starts + inset, ends - inset], 1), None]
+
+    # The near side runs across the vehicle's axis, so its nearest point is the one nearest to that axis.
+    first, last = (
+        np.minimum.reduceat(np.where(nearest, index, len(x)), starts),
+        np.maximum.reduceat(nearest * index, starts),
+    )
+    corner = outlines.feet[np.minimum(first + np.maximum(view.axis_column - x[first], 0), last), :2]
+    corner = np.where(role[:, None] == VEHICLE, corner, foot[:, :2])
 
     sampled = starts[:, None] + (ACROSS * widths[:, None]).astype(int)
     rows = (top[sampled] + DOWN * (bottom - top)[sampled]).astype(int)
@@ -81,7 +91,7 @@ def find_instances(
         votes / votes.sum(1, keepdims=True),
         boxes.astype(float),
         foot,
-        flanks,
+        np.stack([flanks[:, 0], corner, flanks[:, 1]], 1),
         np.maximum(head - foot[:, 2], view.pixel_angle),
         beneath.argmax(1),
         (boxes[:, 0] == 0) | (boxes[:, 2] == labels.shape[1]),

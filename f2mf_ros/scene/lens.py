@@ -81,6 +81,9 @@ class View:
     def __init__(self, lens: Lens, rotation: np.ndarray, size: tuple[int, int]) -> None:
         self.lens, self.rotation, self.size = lens, rotation, size
         self.pixel_angle = 1 / float(lens.focal.mean())  # radians
+        # Where the vehicle's axis that is nearest to the camera's own is seen, as the column of a pixel.
+        quarter = np.round(np.arctan2(rotation[1, 2], rotation[0, 2]) / (np.pi / 2)) * np.pi / 2
+        self.axis_column = round(self.pixels(np.array([np.cos(quarter), np.sin(quarter), 0]))[0])
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         return self.lens.rays(pixels) @ self.rotation.T

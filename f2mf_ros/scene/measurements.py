@@ -21,12 +21,14 @@ SIZE_PERSISTENCE = 8.0  # seconds over which an object's deviation from its kind
 
 FLOW_NOISE = (0.12, 0.04)  # pixels, and a share of the flow
 BOUNCE = 0.2  # pixels by which an object's flow may be off vertically, beside the camera's rotation
+NARROW = 9.0  # pixels
 WIDEST_MOVEMENT = 1.0  # in one frame, as a share of the range
 
 
 class Ranges(NamedTuple):
     metres: np.ndarray
     errors: np.ndarray  # as shares
+    jitter: np.ndarray  # the part of those that changes from frame to frame
     plausible: np.ndarray
 
 
@@ -67,7 +69,8 @@ def measure_ranges(instances: Instances, typical: Kind, view: View, ground: Grou
     flat = (instances.rise + 2 * edge) / typical.height < SMALLEST_SHARE * (by_foot - margin)
     flat &= (typical.role != OTHER) & ((instances.standing_on == GROUND) | (hidden < 3 * edge))
     floating = (by_foot + margin < -by_size) & (instances.standing_on != GROUND)
-    return Ranges(1 / inverse, np.minimum(errors, 0.5), ~(flat | floating))
+    jitter = np.hypot(np.hypot(edge, hidden) / (height * inverse), LEAST_RANGE_ERROR)
+    return Ranges(1 / inverse, np.minimum(errors, 0.5), np.minimum(np.minimum(jitter, errors), 0.5), ~(flat | floating))
 
 
 def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray, view: View, step: Step) -> Movements:
@@ -101,4 +104,6 @@ def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray,
         movement = covariance @ (weighted @ flow)
         errors = (flow - terms @ movement).reshape(count, 2, points)
     # The points' windows overlap, so their errors are not independent.
-    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * (points / 2))
+    # A window on a narrow instance also follows the background.
+    narrowness = NARROW / (instances.boxes[:, 2] - instances.boxes[:, 0])
+    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * (points / 2 * (1 + narrowness**4))[:, None, None])

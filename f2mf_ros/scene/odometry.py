@@ -13,6 +13,7 @@ SPEED_JITTER = (1.0, 0.2)  # m/s and a share of the speed: what uneven stamps do
 TURN_JITTER = math.radians(2)  # between the odometry's turn and the flow's
 STANDING, DRIVING = 0.02, 0.7  # m/s
 SLIDING = 0.3  # sideways over forward speed, beyond which the vehicle does not move as a car does
+STUCK_SECONDS = 0.25  # for which the scene must flow past a vehicle whose odometry stands
 FROZEN_SECONDS, FROZEN_METRES = 0.3, 0.4  # for which a picture must stand still while the vehicle drives
 
 
@@ -31,7 +32,11 @@ class Odometry:
     def __init__(self) -> None:
         self._pose: np.ndarray | None = None
         self._forwards: float | None = None
-        self._still_seconds = self._still_metres = 0.0
+        self._still_seconds = self._still_metres = self._stuck_seconds = 0.0
+
+    @property
+    def stuck(self) -> bool:
+        return self._stuck_seconds >= STUCK_SECONDS
 
     @property
     def frozen(self) -> bool:
@@ -54,6 +59,10 @@ class Odometry:
         last, self._forwards = self._forwards, twist.forwards
         slack = SPEED_JITTER[0] + SPEED_JITTER[1] * abs(speed) + HARDEST_BRAKING * seconds
         if abs(twist.forwards) > FASTEST or abs(twist.sideways) > slack:
+            return False
+        drives = motion is not None and motion.clear and abs(motion.direction[0]) > 0.9
+        self._stuck_seconds = self._stuck_seconds + seconds if drives and abs(twist.forwards) < STANDING else 0.0
+        if self.stuck:
             return False
         if motion is not None:
             if abs(twist.yaw_rate * seconds - motion.turn) > TURN_JITTER + abs(motion.turn):

@@ -197,15 +197,15 @@ class Scene:
     def _shapes(self) -> Shapes:
         """A footprint is the ground under an object's visible side, and behind that as far as its kind reaches."""
         tracks = self._tracks
-        away = tracks.state[:, :2] + tracks.flanks.mean(1)
+        flanks = tracks.base[:, ::2]
+        away = tracks.state[:, :2] + (flanks[:, 0] + flanks[:, 1]) / 2
         away /= np.hypot(away[:, :1], away[:, 1:]) + 1e-9
-        across = np.abs((tracks.flanks[:, 0] - tracks.flanks[:, 1]) * away[:, ::-1] @ (1, -1))
+        across = np.abs((flanks[:, 0] - flanks[:, 1]) * away[:, ::-1] @ (1, -1))
         length = self._categories.typical.length[self._labels]
         # What looks as wide as it is long is seen from the side.
         length = length * np.clip(1.4 - across / length, 0.45, 1)
-        behind = np.maximum(length[:, None] - (tracks.flanks * away[:, None]).sum(2), 0)
-        far = tracks.flanks + behind[..., None] * away[:, None]
-        corners = np.stack([tracks.flanks[:, 0], np.zeros_like(away), tracks.flanks[:, 1], far[:, 1], far[:, 0]], 1)
+        far = flanks + np.maximum(length[:, None, None] - flanks @ away[..., None], 0) * away[:, None]
+        corners = np.concatenate([tracks.base, far[:, ::-1]], 1)
         return Shapes(corners, np.stack([length, across, tracks.height], 1))
 
     def _forecast(self, horizon: float) -> Forecasts:
@@ -252,7 +252,7 @@ class Scene:
         ]
         if self.status.metric:
             fields += [
-                list(positions + self._offset),
+                list(footprints[:, 1] + self._offset),
                 list(tracks.state[:, 2:].copy()),
                 list(covariances.copy()),
                 list(footprints + self._offset),

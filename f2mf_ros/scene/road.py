@@ -1,6 +1,7 @@
 """The distance driven and the road's slope, from the flow of the road's surface."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,8 +20,15 @@ LEAST_DROP = 1 / 16  # The road is used up to 16 camera heights away.
 FLOW_NOISE = 0.25  # pixels
 UNEVENNESS = 0.04  # of a point's range: kerbs and camber
 AGREEMENT = 0.15  # the share by which a point's distance may differ from the median's and still support it
+LARGEST_ROLL_ERROR = math.radians(2.5)
 REFLECTION = 0.5  # Near road flows faster than this share of the scene's median.
 INDEPENDENT_POINTS = 10  # The points share most of their error, so they count as no more than this.
+
+
+class RoadPoints(NamedTuple):
+    rays: np.ndarray  # of unit range
+    parallax: np.ndarray  # the distance moved over each one's range, which is that distance times its drop
+    variance: np.ndarray
 
 
 class RoadFlow:
@@ -47,8 +55,11 @@ class RoadFlow:
 
     def measure(
         self, view: View, picture: Picture, ground: Ground, guess: float, motion: CameraMotion | None
-    ) -> float | None:
-        """Camera heights driven since the earlier picture, or None. Corrects `ground`, and restarts."""
+    ) -> tuple[float | None, float | None]:
+        """Camera heights driven since the earlier picture, and the road's slope to the left; None if not measured.
+
+        Corrects `ground`, and restarts.
+        """
         direction = self._path / math.sqrt(self._path @ self._path)
         rays, earlier = self._match(view, picture, ground, direction, guess)
         turned = earlier @ self._rotation.T
@@ -59,7 +70,11 @@ class RoadFlow:
             kept &= (turned - rays) @ motion.direction > 0
             rays, turned = rays[kept], turned[kept]
         self.restart(picture.grey)
-        return _fit_distance(rays, turned, direction, ground, view.pixel_angle)
+        points = _triangulate(at_unit_range(rays), turned, direction, view.pixel_angle)
+        if len(points.rays) < FEWEST_POINTS:
+            return None, None
+        roll = _fit_roll(points, ground) if motion is not None and motion.clear else None
+        return _fit_distance(points, ground), roll
 
     def _match(self, view: View, picture: Picture, ground: Ground, direction: np.ndarray, guess: float) -> np.ndarray:
         """2xNx3: unit rays to points on the road, in this picture and in the earlier one."""
@@ -95,31 +110,37 @@ class RoadFlow:
         return rays[:, found & distinct(picture.grey[top:bottom], warped, points, places, along)]
 
 
-def _fit_distance(
-    rays: np.ndarray, earlier: np.ndarray, direction: np.ndarray, ground: Ground, pixel_angle: float
-) -> float | None:
-    """How many camera heights the camera moved along `direction`, or None if the points do not agree on it.
-
-    Each point's parallax is that distance times its drop. What is left over corrects the slope of `ground`.
-    """
-    if len(rays) < FEWEST_POINTS:
-        return None
-    rays = at_unit_range(rays)
+def _triangulate(rays: np.ndarray, earlier: np.ndarray, direction: np.ndarray, pixel_angle: float) -> RoadPoints:
+    """Leaves out the points that left their epipolar line, as they were mismatched."""
     normals, flow = cross(earlier, direction), cross(rays, earlier)
     leverage = dot(normals, normals) + 1e-6
-    parallax, drop = dot(flow, normals) / leverage, np.maximum(ground.drop(rays), LEAST_DROP / 2)
-    noise = (FLOW_NOISE * pixel_angle) ** 2 / leverage
-    # A point that left its epipolar line was mismatched.
-    stray = (flow @ direction) ** 2 / leverage**2
-    distances, spreads = parallax / drop, np.sqrt(noise) / drop
-    usable = stray < 9 * noise + (AGREEMENT * parallax) ** 2
-    if usable.sum() < FEWEST_POINTS:
-        return None
-    distance = median(distances[usable])
-    agreeing = usable & (np.abs(distances - distance) < AGREEMENT * abs(distance) + spreads)
-    if agreeing.sum() < max(FEWEST_POINTS, 0.4 * usable.sum()):
-        return None
+    parallax, variance = dot(flow, normals) / leverage, (FLOW_NOISE * pixel_angle) ** 2 / leverage
+    kept = (flow @ direction / leverage) ** 2 < 9 * variance + (AGREEMENT * parallax) ** 2
+    return RoadPoints(rays[kept], parallax[kept], variance[kept])
 
+
+def _fit_roll(points: RoadPoints, ground: Ground) -> float | None:
+    """With no regard to what is expected, so that it shows a camera that is rolled."""
+    rays, parallax, variance = points
+    terms, variance = rays[:, 1:] - np.outer(rays[:, 0], (0, ground.slope[0])), variance + (UNEVENNESS * parallax) ** 2
+    errors = np.zeros_like(parallax)
+    for _ in range(3):
+        weighted = terms.T / (variance + errors**2)
+        covariance = np.linalg.inv(weighted @ terms + 1e-6 * np.eye(2))
+        sideways, upwards = line = covariance @ weighted @ parallax
+        errors = parallax - terms @ line
+    return float(-sideways / upwards) if covariance[0, 0] < (LARGEST_ROLL_ERROR * upwards) ** 2 else None
+
+
+def _fit_distance(points: RoadPoints, ground: Ground) -> float | None:
+    """In camera heights, or None if the points do not agree on it. What is left over corrects `ground`."""
+    rays, parallax, noise = points
+    drop = np.maximum(ground.drop(rays), LEAST_DROP / 2)
+    distances = parallax / drop
+    distance = median(distances)
+    agreeing = np.abs(distances - distance) < AGREEMENT * abs(distance) + np.sqrt(noise) / drop
+    if agreeing.sum() < max(FEWEST_POINTS, 0.4 * len(rays)):
+        return None
     errors = (parallax - distance * drop)[agreeing]
     terms = np.column_stack([drop, distance * rays[:, :2]])[agreeing]
     variances = (noise + (UNEVENNESS * parallax) ** 2)[agreeing] + errors**2

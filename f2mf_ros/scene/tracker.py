@@ -8,7 +8,7 @@ import numpy as np
 
 from f2mf_ros.classes import Classes
 from f2mf_ros.frame import NS_PER_S, Camera, Frame
-from f2mf_ros.scene.categories import PERSON, UNKNOWN, Categories, Kind
+from f2mf_ros.scene.categories import FIXED, GROUND, PERSON, Categories, Kind
 from f2mf_ros.scene.egomotion import EgoMotion, Step
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.instances import Instances, find_instances
@@ -25,7 +25,7 @@ LONGEST_GAP = 0.5  # seconds
 FIRST_STEP = 0.1  # seconds that the first picture counts for
 CELL, POINTS, LEVELS = 12, 64, 3  # of the points that show the camera's motion
 MOUNTING_JITTER = 0.02  # radians and metres
-BONNET_ROW = 0.6  # of the height. Unlabelled pixels below it may be the vehicle itself.
+NEAR_ROW = 0.6  # of the height. Road below it is near, and unlabelled pixels may be the vehicle itself.
 
 NO_LENS = "the camera's lens is not known: give its CameraInfo, or its field of view"
 NO_MOUNTING = "the camera's mounting is not known: publish it in TF, or set camera_height"
@@ -75,6 +75,7 @@ class SceneTracker:
         if not 0 < seconds <= LONGEST_GAP:
             earlier = None
             self._restart(picture, frame.pose)
+        self._mounting.observe_horizon(roles, self._view)
         instances = find_instances(labels, roles, self._categories, self._view, self._ground)
         step = movements = None
         if earlier:
@@ -107,7 +108,7 @@ class SceneTracker:
     def _restart(self, picture: Picture, pose: np.ndarray | None) -> None:
         self._ground = Ground()
         if self._mounting.settled:
-            self._ground.predict(math.inf, self._mounting.slope, mounting_known=True)
+            self._ground.predict(math.inf, self._mounting.usual_slope, mounting_known=True)
         self._ego = EgoMotion(self._view, self._mounting, self._ground, picture, pose)
         self._tracker.clear()
 
@@ -120,9 +121,7 @@ class SceneTracker:
         seconds: float,
     ) -> tuple[Step, Movements | None]:
         """The camera's step, and the instances' movements. One pass of optical flow serves both."""
-        is_still, low = picture.roles < PERSON, round(BONNET_ROW * len(picture.roles))
-        is_still[low:] &= picture.roles[low:] != UNKNOWN
-        points = best_corners(picture.strength, is_still, CELL, POINTS)
+        points = _still_points(picture)
         count = len(points)
         if instances is not None:
             points = np.concatenate([points, instances.points.reshape(-1, 2)])
@@ -157,6 +156,8 @@ class SceneTracker:
             self._view = View(self._view.lens, rotation, self._view.size)
             self._ground.turn(change)
             self._tracker.turn(change)
+            if change[0, 0] < 0:  # The camera has turned out to look backwards, so every velocity was reversed.
+                self.reset()
 
     def _movement(self, step: Step | None) -> np.ndarray | None:
         if step is None or not self._mounting.known or self._ego.source == "none":
@@ -197,6 +198,19 @@ class SceneTracker:
         return Scene(
             frame.stamp_ns, status, frame.camera, frame.frame_id, viewpoint, tracks, roles, self._categories, movement
         )
+
+
+def _still_points(picture: Picture) -> np.ndarray:
+    """Near road is a last resort: it stretches between pictures, and the shadows of road users move on it."""
+    roles, low = picture.roles, round(NEAR_ROW * len(picture.roles))
+    allowed = roles < PERSON
+    allowed[low:] = roles[low:] == FIXED
+    points = best_corners(picture.strength, allowed, CELL, POINTS)
+    return (
+        points
+        if len(points) >= POINTS / 3
+        else best_corners(picture.strength, allowed | (roles == GROUND), CELL, POINTS)
+    )
 
 
 def _alike(first: Camera | None, second: Camera | None) -> bool:

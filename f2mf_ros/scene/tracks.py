@@ -14,11 +14,12 @@ from f2mf_ros.scene.measurements import Movements, Ranges
 LEAST_OVERLAP = 0.1  # IoU of widened boxes, for an instance to continue a track
 BOX_MARGIN = (3.0, 0.1)  # pixels and a share of the height, by which they are widened
 HIDDEN_SECONDS = 1.5  # how long a track lives on behind something, at most as long as it was seen
-MISSED_SECONDS = 0.3  # the same where nothing hides it
-CLASS_SECONDS, SHAPE_SECONDS = 1.0, 0.1  # smoothing
+MISSED_SECONDS = 0.35  # the same where nothing hides it
+CLASS_SECONDS, SHAPE_SECONDS = 1.0, 0.2  # smoothing
 ERROR_PERSISTENCE = 0.3  # seconds over which the errors of measured positions are much the same
 PARKED_ERROR = 0.15  # of our own velocity, which a parked vehicle may seem to have
-MOVING_SPREAD = 12.0  # (m/s)²: that of the velocities of moving vehicles, times the odds that one is parked
+MOVING_SPREAD = 12.0  # m/s: that of the velocities of moving vehicles, times the odds that a vehicle is parked
+PARTLY_HIDDEN = 0.7  # of a track's width. A narrower instance is going behind something, and counts for less.
 FOOT_WANDER = 0.2  # of an instance's width: how far its nearest point strays between frames
 
 EDGES = np.array([[1, 0, 0, 0], [0.5, 0, 0.5, 0], [0, 0, 1, 0], [0.5, 0, 0.5, 0]])  # x of the middle of each edge
@@ -32,11 +33,11 @@ class Tracks(NamedTuple):
 
     ids: np.ndarray
     votes: np.ndarray  # NxK: the share of each class, over time
-    state: np.ndarray  # Nx4: the position of its nearest ground point, and its velocity over the ground
+    state: np.ndarray  # Nx4: the position of the middle of its near side, and its velocity over the ground
     covariance: np.ndarray  # Nx4x4
     range_error: np.ndarray  # metres of error that lasts from frame to frame, and that filtering does not lessen
     edges: np.ndarray  # Nx4x3: the middle of the left, top, right and bottom edge of its box, from its position
-    flanks: np.ndarray  # Nx2x2: its left and right end on the ground, from its position
+    base: np.ndarray  # Nx3x2: its left end, nearest point and right end on the ground, from its position
     height: np.ndarray
     seen_for: np.ndarray  # seconds
     missed_for: np.ndarray
@@ -50,7 +51,7 @@ class Tracks(NamedTuple):
 
 
 def no_tracks(classes: int) -> Tracks:
-    shapes = ((), (classes,), (4,), (4, 4), (), (4, 3), (2, 2), (), (), ())
+    shapes = ((), (classes,), (4,), (4, 4), (), (4, 3), (3, 2), (), (), ())
     return Tracks(*(np.zeros((0, *shape)) for shape in shapes))
 
 
@@ -80,8 +81,8 @@ def with_parked_at_rest(tracks: Tracks, roles: np.ndarray, own_velocity: np.ndar
     velocities = tracks.state[:, 2:]
     errors = tracks.covariance[:, 2:, 2:] + outer(PARKED_ERROR * own_velocity[None])
     xx, xy, yy, (x, y) = errors[:, 0, 0], errors[:, 0, 1], errors[:, 1, 1], velocities.T
-    determinant = xx * yy - xy**2
-    odds = np.exp(-(yy * x**2 - 2 * xy * x * y + xx * y**2) / (2 * determinant)) * MOVING_SPREAD / np.sqrt(determinant)
+    surprise = (yy * x**2 - 2 * xy * x * y + xx * y**2) / (xx * yy - xy**2)
+    odds = np.exp(-surprise / 2) * MOVING_SPREAD / np.sqrt(xx + yy)
     state = tracks.state.copy()
     state[:, 2:] /= 1 + (odds * (roles == VEHICLE))[:, None]
     return tracks._replace(state=state)
@@ -98,8 +99,8 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / (areas[0][:, None] + areas[1] - shared + 1e-9)
 
 
-def _widened(boxes: np.ndarray) -> np.ndarray:
-    return boxes + (BOX_MARGIN[0] + BOX_MARGIN[1] * (boxes[:, 3:] - boxes[:, 1:2])) * (-1, 0, 1, 0)
+def _widened(boxes: np.ndarray, pixels: np.ndarray | float) -> np.ndarray:
+    return boxes + (pixels + BOX_MARGIN[0] + BOX_MARGIN[1] * (boxes[:, 3] - boxes[:, 1]))[:, None] * (-1, 0, 1, 0)
 
 
 class Tracker:
@@ -121,7 +122,7 @@ class Tracker:
         edges = tracks.edges @ rotation.T
         edges[..., 2] += (tracks.state[:, :2] @ rotation[2, :2])[:, None]
         self.tracks = tracks._replace(
-            state=state, covariance=both @ tracks.covariance @ both.T, edges=edges, flanks=tracks.flanks @ flat.T
+            state=state, covariance=both @ tracks.covariance @ both.T, edges=edges, base=tracks.base @ flat.T
         )
 
     def predict(self, step: Step) -> None:
@@ -148,7 +149,9 @@ class Tracker:
         missed, parts = np.ones(len(boxes), bool), []
         if instances is not None and measured is not None:
             role = self._categories.typical.role
-            scores = overlaps(_widened(boxes), _widened(instances.boxes))
+            # A hidden track is looked for more widely, as far as it may have strayed.
+            strayed = np.sqrt(tracks.covariance[:, 1, 1]) / np.hypot(*tracks.state[:, :2].T) / view.pixel_angle
+            scores = overlaps(_widened(boxes, strayed * (tracks.missed_for > seconds)), _widened(instances.boxes, 0))
             scores *= (role[tracks.labels][:, None] == role[measured.labels]) & (scores > LEAST_OVERLAP)
             # Of two tracks on one instance, the one that has been followed for longer keeps it.
             scores *= (1 + np.minimum(tracks.seen_for, 1) / 2)[:, None]
@@ -194,7 +197,7 @@ def measure(
     state[:, :2] = position = bearing * metres[:, None]
     width = (instances.boxes[:, 2] - instances.boxes[:, 0]) * view.pixel_angle
     wander = ((FOOT_WANDER + instances.cut_at_side) * width + view.pixel_angle) * metres
-    covariance[:, :2, :2] = outer(position * ranges.errors[:, None]) + wander[:, None, None] ** 2 * np.eye(2)
+    covariance[:, :2, :2] = outer(position * ranges.jitter[:, None]) + wander[:, None, None] ** 2 * np.eye(2)
     covariance[:, 2:, 2:] = 1e4 * np.eye(2)
     if movements is not None and step is not None:
         scale = metres / step.seconds
@@ -208,10 +211,10 @@ def measure(
     middles = np.stack([boxes @ EDGES.T, boxes @ np.roll(EDGES, 1, (0, 1)).T], 2)
     edges = at_unit_range(view.rays(middles)) * metres[:, None, None]
     edges[..., :2] -= position[:, None]
-    flanks = instances.flanks * metres[:, None, None] - position[:, None]
+    base = instances.base * metres[:, None, None] - position[:, None]
     zeros = np.zeros(count)
     return Tracks(
-        zeros, instances.votes, state, covariance, ranges.errors * metres, edges, flanks, instances.rise * metres,
+        zeros, instances.votes, state, covariance, ranges.errors * metres, edges, base, instances.rise * metres,
         zeros, zeros,
     )  # fmt: skip
 
@@ -220,6 +223,8 @@ def _fuse(tracks: Tracks, measured: Tracks, seconds: float) -> Tracks:
     """The Kalman update. A position or a velocity that surprises counts for less."""
     errors, noise = measured.state - tracks.state, measured.covariance.copy()
     noise[:, :2, :2] *= max(ERROR_PERSISTENCE / seconds, 1)
+    widths = [np.hypot(*(each.base[:, 0] - each.base[:, 2]).T) + 1e-3 for each in (tracks, measured)]
+    noise *= np.clip(PARTLY_HIDDEN * widths[0] / widths[1], 1, 3)[:, None, None] ** 4
     surprise = errors * np.linalg.solve(tracks.covariance + noise, errors[..., None])[..., 0]
     for part in (slice(0, 2), slice(2, 4)):
         noise[:, part, part] *= 1 + np.abs(surprise[:, part].sum(1))[:, None, None] / 4
@@ -231,7 +236,7 @@ def _fuse(tracks: Tracks, measured: Tracks, seconds: float) -> Tracks:
     scale = (np.hypot(state[:, 0], state[:, 1]) / np.hypot(measured.state[:, 0], measured.state[:, 1]))[:, None, None]
     edges = measured.edges * scale
     edges[..., :2] += measured.state[:, None, :2] * scale - state[:, None, :2]
-    flanks = (measured.flanks + measured.state[:, None, :2]) * scale - state[:, None, :2]
+    base = (measured.base + measured.state[:, None, :2]) * scale - state[:, None, :2]
     recent = 1 - np.exp(-seconds / SHAPE_SECONDS)
     return Tracks(
         tracks.ids,
@@ -240,7 +245,7 @@ def _fuse(tracks: Tracks, measured: Tracks, seconds: float) -> Tracks:
         (covariance + covariance.swapaxes(1, 2)) / 2,
         measured.range_error,
         edges,
-        tracks.flanks + recent * (flanks - tracks.flanks),
+        tracks.base + recent * (base - tracks.base),
         tracks.height + recent * (measured.height * scale[:, 0, 0] - tracks.height),
         tracks.seen_for + seconds,
         np.zeros(len(state)),
