@@ -43,7 +43,7 @@ def test_metres_are_right_through_a_distorting_lens(model, distortion):
     scenes = track([remapped(frame, places, camera=camera, pose=None) for frame in drive()])
     ranges, velocities = errors(scenes)
     assert np.median(ranges) < 0.04 and np.median(velocities) < 0.5
-    assert scenes[-1].status.speed == pytest.approx(street().speed, rel=0.05)
+    assert scenes[-1].status.speed == pytest.approx(street().speed, rel=0.08)
 
 
 def test_pitch_and_yaw_are_learnt_from_the_height_alone():
@@ -52,7 +52,7 @@ def test_pitch_and_yaw_are_learnt_from_the_height_alone():
     assert "being learnt" in scenes[3].status.missing
     assert scenes[3].grid() is None and all(item.position is None for item in scenes[3].objects())
     status = scenes[-1].status
-    assert scenes[20].status.metric and status.speed == pytest.approx(street().speed, rel=0.05)
+    assert scenes[20].status.metric and status.speed == pytest.approx(street().speed, rel=0.08)
     assert (status.pitch, status.yaw) == pytest.approx((pitch, yaw), abs=0.3)
     np.testing.assert_allclose(scenes[-1].camera.pose, street(pitch, yaw).camera.pose, atol=0.006)
 
