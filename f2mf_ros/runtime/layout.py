@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from f2mf_ros.classes import UNLABELLED, Classes
-from f2mf_ros.runtime.lazy import lazy
 from f2mf_ros.runtime.maps import CoarseMap, ScoreMap, Size, resized, resized_labels, size_within
 from f2mf_ros.runtime.region import Mask, cropped, window
+from f2mf_ros.system.lazy import lazy
 
 THUMBNAIL_CELLS = 84 * 48  # the area of the maps that the self-check compares
 

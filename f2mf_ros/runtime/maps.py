@@ -15,7 +15,7 @@ from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.inference.fast import download
 from f2mf_ros.ops.labels import calibrated, upsampled_argmax
 from f2mf_ros.runtime.interfaces import Prediction, Tensors
-from f2mf_ros.runtime.lazy import lazy
+from f2mf_ros.system.lazy import lazy
 
 Size = tuple[int, int]  # height and width
 

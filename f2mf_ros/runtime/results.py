@@ -11,11 +11,11 @@ from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.inference.fast import download
 from f2mf_ros.runtime.interfaces import Prediction
 from f2mf_ros.runtime.layout import Layout
-from f2mf_ros.runtime.lazy import lazy
 from f2mf_ros.runtime.maps import CoarseMap, MovedMap, flow_array, typical_error
 from f2mf_ros.runtime.stamps import Verdict
 from f2mf_ros.runtime.tracking import PendingScene
 from f2mf_ros.scene import Grid, Object, Scene
+from f2mf_ros.system.lazy import lazy
 
 LONGEST_HORIZON_S = 1.0  # of `Result.forecast_at`: no forecaster is trained further ahead
 

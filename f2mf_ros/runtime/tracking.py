@@ -13,9 +13,9 @@ from f2mf_ros.classes import Classes
 from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.inference.fast import download
 from f2mf_ros.runtime.layout import Layout
-from f2mf_ros.runtime.lazy import lazy
 from f2mf_ros.runtime.region import window
 from f2mf_ros.scene import Scene, SceneTracker
+from f2mf_ros.system.lazy import lazy
 
 CATCH_UP_NS, CATCH_UP_FRAMES = NS_PER_S, 30  # The first reader gets tracks this old, whose velocities have settled.
 KEEP_TRACKING_NS = 10 * NS_PER_S  # after the last read, so that an occasional reader sees lasting ids
