@@ -51,8 +51,7 @@ class Object(NamedTuple):
 @dataclass(frozen=True)
 class Status:
     missing: str = ""  # why nothing is in metres, if that is for want of geometry
-    error: str = ""  # why nothing is in metres, if the geometry is wrong
-    frozen: str = ""  # set while the picture stands still and the odometry moves
+    error: str = ""  # why nothing is in metres, if the mounting is wrong or the camera is frozen
     ego_motion: str = "none"  # where the vehicle's motion comes from: odometry, flow or none
     speed: float | None = None  # m/s forwards
     yaw_rate: float | None = None  # rad/s to the left

@@ -168,7 +168,7 @@ class SceneTracker:
 
     def _status(self, camera: Camera | None) -> Status:
         mounting, ego = self._mounting, self._ego
-        status = Status(error=mounting.error, frozen=FROZEN if ego.odometry.frozen else "")
+        status = Status(error=mounting.error or FROZEN * ego.odometry.frozen)
         if camera is None:
             return replace(status, missing=NO_LENS)
         if camera.pose is None and camera.height is None:
@@ -177,10 +177,10 @@ class SceneTracker:
             return replace(status, missing=SIDEWAYS if mounting.sideways else LEARNING)
         if not self._has_ground:
             return replace(status, missing=NO_ROAD)
-        if mounting.error:
+        if status.error:
             return status
         speed, yaw_rate = (None, None) if ego.source == "none" else (ego.speed, ego.yaw_rate)
-        return Status("", "", status.frozen, ego.source, speed, yaw_rate, *mounting.angles)
+        return Status("", "", ego.source, speed, yaw_rate, *mounting.angles)
 
     def _scene(self, frame: Frame, roles: np.ndarray, movement: np.ndarray | None) -> Scene:
         viewpoint = Viewpoint(

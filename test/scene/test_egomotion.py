@@ -33,7 +33,7 @@ ODOMETRY = {
 def test_bad_odometry_does_no_harm(fault):
     scenes = track([replace(frame, pose=ODOMETRY[fault](i)) for i, frame in enumerate(drive())])
     assert [scene.status.speed for scene in scenes[8:]] == pytest.approx([street().speed] * 28, rel=0.08)
-    assert not any(scene.status.error or scene.status.frozen for scene in scenes)
+    assert not any(scene.status.error for scene in scenes)
     assert np.median(errors(scenes)[1]) < 0.4
     assert scenes[-2].status.ego_motion == ("odometry" if fault in ("late", "patchy", "jumps", "is nudged") else "flow")
 
@@ -71,6 +71,6 @@ def test_a_still_picture_is_frozen_only_if_the_odometry_moves(moves):
         noisy = (frames[7].rgb + rng.normal(0, 1, frames[7].rgb.shape)).clip(0, 255).astype(np.uint8)
         frames[i] = replace(frames[7], rgb=noisy, stamp_ns=frames[i].stamp_ns, pose=pose(i if moves else 7))
     scenes = track(frames if moves else frames[:16])
-    assert [bool(scene.status.frozen) for scene in scenes[11:16]] == [moves] * 5
-    assert not scenes[-1].status.frozen
+    assert ["stands still" in scene.status.error for scene in scenes[11:16]] == [moves] * 5
+    assert scenes[-1].status.metric
     assert moves or scenes[-1].status.speed == 0
