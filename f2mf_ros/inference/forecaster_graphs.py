@@ -6,9 +6,11 @@ from torch import Tensor, nn
 
 from f2mf_ros.inference.graphs import Graph
 from f2mf_ros.models.forecasting.forecaster import Forecaster
+from f2mf_ros.models.forecasting.fusion import FusionForecaster
 from f2mf_ros.models.forecasting.motion import MotionForecaster
 from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.ops.grids import cells_per_unit
+from f2mf_ros.ops.lucas_kanade import measure_flow
 
 
 class MotionGraph(Graph):
@@ -19,6 +21,7 @@ class MotionGraph(Graph):
     def __init__(self, measure: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self._measure, self.variant = measure, measure.__name__
+        self.suits_openvino = measure is measure_flow
 
     def forward(self, grey: Tensor) -> tuple[Tensor, ...]:
         return (self._measure(grey[:, :, 0]),)
@@ -33,6 +36,7 @@ class ForecasterGraph(Graph):
         super().__init__()
         self.forecaster, self.decoder, self.classes = forecaster, decoder, classes
         self.slots, self.variant = slots, str(slots)
+        self.suits_openvino = isinstance(forecaster, FusionForecaster)
         self.inputs = ("times", *forecaster.reads, *["steps"] * bool(forecaster.measure_motion))
         self.outputs = ("future_logits", "calibration" if forecaster.calibrates else "confidence", "flow", "novelty")
 
@@ -54,6 +58,7 @@ class MotionForecasterGraph(Graph):
     """The flow and its expected error are in cells of their own grid."""
 
     name, inputs, outputs = "motion_forecaster", ("times", "steps"), ("flow", "flow_error")
+    suits_openvino = True
 
     def __init__(self, forecaster: MotionForecaster) -> None:
         super().__init__()

@@ -43,10 +43,15 @@ def length(flow: Tensor) -> Tensor:
     return ((flow * cells_per_unit(flow)).square().sum(1, keepdim=True) + 1e-8).sqrt()
 
 
+def _offsets(device: torch.device, before: int, after: int, clamp: bool = False) -> Tensor:
+    """`after`x`before`: from the middle of each new cell to that of each old one, in old cells."""
+    middles = (torch.arange(after, device=device)[:, None] + 0.5) * (before / after) - 0.5
+    return torch.arange(before, device=device) - (middles.clamp(0, before - 1) if clamp else middles)
+
+
 @constant
 def _gaussian_rows(device: torch.device, before: int, after: int, sigma: float) -> Tensor:
-    middles = (torch.arange(after, device=device)[:, None] + 0.5) * (before / after) - 0.5
-    distances = (torch.arange(before, device=device) - middles) / (sigma * before / after)
+    distances = _offsets(device, before, after) / (sigma * before / after)
     weights = (distances.square() / -2).exp() * (distances.abs() < 3)  # The far tail would be denormal, and slow.
     return weights / weights.sum(1, keepdim=True)
 
@@ -57,9 +62,26 @@ def smooth(source: Tensor, sigma: float, size: Sequence[int] | None = None) -> T
     As two matrix products it is faster on a CPU than pooling or a convolution with few channels.
     """
     before = [int(side) for side in source.shape[-2:]]
-    down, across = (
-        _gaussian_rows(source.device, old, int(new), sigma) for old, new in zip(before, size or before, strict=True)
-    )
+    sides = zip(before, size or before, strict=True)
+    return _separable(source, *(_gaussian_rows(source.device, old, int(new), sigma) for old, new in sides))
+
+
+@constant
+def _bilinear_rows(device: torch.device, before: int, after: int) -> Tensor:
+    return (1 - _offsets(device, before, after, clamp=True).abs()).clamp_min(0)
+
+
+def resize(source: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinearly. It is for maps of few channels, whose resizing OpenVINO does far faster as matrix products."""
+    before, after = tuple(map(int, source.shape[-2:])), tuple(map(int, size))
+    if before == after:
+        return source
+    if not torch.onnx.is_in_onnx_export():
+        return F.interpolate(source, after, mode="bilinear")
+    return _separable(source, *(_bilinear_rows(source.device, *sides) for sides in zip(before, after, strict=True)))
+
+
+def _separable(source: Tensor, down: Tensor, across: Tensor) -> Tensor:
     with torch.autocast(source.device.type, enabled=False):
         maps = source.float().flatten(0, 1)
         return (torch.bmm(down.expand(maps.shape[0], -1, -1), maps) @ across.T).unflatten(0, source.shape[:2])

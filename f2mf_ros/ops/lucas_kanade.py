@@ -13,8 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from f2mf_ros.ops.constants import constant
-from f2mf_ros.ops.grids import cells_per_unit, centres, read, smooth
-from f2mf_ros.ops.sampling import upsample
+from f2mf_ros.ops.grids import cells_per_unit, centres, read, resize, smooth
 
 
 class Level(NamedTuple):
@@ -45,9 +44,9 @@ def texture_pyramid(greys: Tensor, levels: int) -> list[Tensor]:
         pyramid.append(smooth(pyramid[-1], ANTI_ALIAS, size))
     textures = []
     for picture, background in zip(pyramid, pyramid[2:], strict=False):
-        detail = picture - upsample(background, picture.shape[-2:])
+        detail = picture - resize(background, picture.shape[-2:])
         contrast = smooth(detail.abs(), CONTRAST_WINDOW, background.shape[-2:]) + CONTRAST_FLOOR
-        textures.append(detail / upsample(contrast, picture.shape[-2:]))
+        textures.append(detail / resize(contrast, picture.shape[-2:]))
     return textures[::-1]
 
 
@@ -59,17 +58,13 @@ def _neighbours(device: torch.device, height: int, width: int, reach: int) -> Te
     return torch.cat([(ys + y).clamp(0, height - 1) * width + (xs + x).clamp(0, width - 1) for y, x in shifts]).ravel()
 
 
-def _resize(source: Tensor, size: Sequence[int]) -> Tensor:
-    return source if tuple(source.shape[-2:]) == tuple(size) else upsample(source, tuple(size))
-
-
 def _propagate(first: Tensor, second: Tensor, flow: Tensor, reach: int) -> Tensor:
     batch, _, height, width = map(int, flow.shape)
     index = _neighbours(flow.device, height, width, reach).expand(batch, 2, -1)
     options = flow.flatten(2).gather(2, index).view(batch, 2, -1, height, width)
     # One sample a cell is enough, as the window pools many cells.
     seen = read(second, (options + centres(flow)[:, :, None]).flatten(2, 3)).view(batch, -1, height, width)
-    best = smooth((seen - _resize(first, (height, width))).abs(), COST_WINDOW).min(1, keepdim=True).indices
+    best = smooth((seen - resize(first, (height, width))).abs(), COST_WINDOW).min(1, keepdim=True).indices
     return options.gather(2, best[:, None].expand(-1, 2, -1, -1, -1))[:, :, 0]
 
 
@@ -86,7 +81,7 @@ def _descend(first: Tensor, second: Tensor, flow: Tensor, window: float) -> tupl
     A window solves for its whole flow and not for a change, so that textured cells lead their blank neighbours.
     """
     scale, damping = _gradient_scale(first.device, *map(int, first.shape[-2:]))
-    fine = _resize(flow, first.shape[-2:])
+    fine = resize(flow, first.shape[-2:])
     seen = read(second, centres(first) + fine)
     both = first + seen
     # The outermost pixels have no gradient, and so no say.
@@ -116,7 +111,7 @@ def measure_flow(greys: Tensor, levels: Sequence[Level] = FAST) -> Tensor:
         for textures, level in zip(texture_pyramid(greys.float(), len(levels)), levels, strict=True):
             first, second = textures[:, 1:].flatten(0, 1)[:, None], textures[:, :-1].flatten(0, 1)[:, None]
             size = [max(int(side) // level.cell, 1) for side in first.shape[-2:]]
-            flow = _resize(flow, size).contiguous()
+            flow = resize(flow, size).contiguous()
             if level.reach:
                 flow = _propagate(first, second, flow, level.reach)
             for _ in range(level.steps):

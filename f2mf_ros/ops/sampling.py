@@ -63,15 +63,18 @@ def upsample(source: Tensor, size: tuple[int, ...] | torch.Size) -> Tensor:
     return F.interpolate(source, tuple(size), mode="bilinear")
 
 
+@constant
+def _bin_shares(device: torch.device, before: int, after: int, dtype: torch.dtype) -> Tensor:
+    cells, bins = torch.arange(before, device=device), torch.arange(after, device=device)[:, None]
+    inside = (((cells + 1) * after > bins * before) & (cells * after < (bins + 1) * before)).to(dtype)
+    return inside / inside.sum(1, keepdim=True)
+
+
 def pool(source: Tensor, size: tuple[int, int]) -> Tensor:
     """Adaptive average pooling as two matrix products, which ONNX can express for any size."""
-
-    def shares(before: int, after: int) -> Tensor:
-        cells, bins = torch.arange(before, device=source.device), torch.arange(after, device=source.device)[:, None]
-        inside = (((cells + 1) * after > bins * before) & (cells * after < (bins + 1) * before)).to(source.dtype)
-        return inside / inside.sum(1, keepdim=True)
-
-    return shares(source.shape[-2], size[0]) @ source @ shares(source.shape[-1], size[1]).T
+    sides = zip(source.shape[-2:], size, strict=True)
+    down, across = (_bin_shares(source.device, before, after, source.dtype) for before, after in sides)
+    return down @ source @ across.T
 
 
 def resize_flow(flow: Tensor, size: tuple[int, ...] | torch.Size) -> Tensor:

@@ -77,3 +77,10 @@ def _like(coarse: Tensor, fine: Tensor) -> Tensor:
 def as_maps(output: Tensor) -> Tensor:
     """A head's output in fp32 and with whole channels, which is what the arithmetic on flow is fastest with."""
     return output.float().contiguous()
+
+
+def head_maps(head: nn.Conv2d, hidden: Tensor) -> Tensor:
+    """`as_maps` of a 1x1 layer's output. As a matrix product it gives whole channels with no copy."""
+    assert head.bias is not None
+    product = head.weight.flatten(1).expand(hidden.shape[0], -1, -1).bmm(hidden.flatten(2))
+    return (product.float() + head.bias[:, None]).unflatten(2, hidden.shape[2:])

@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from f2mf_ros.models.config import Settings
-from f2mf_ros.models.forecasting.blocks import Hourglass, as_maps, zero_conv
+from f2mf_ros.models.forecasting.blocks import Hourglass, as_maps, head_maps, zero_conv
 from f2mf_ros.models.forecasting.f2mf import F2MF, F2MFConfig, FeatureForecast
 from f2mf_ros.models.forecasting.forecaster import Decode, Forecaster, ForecasterConfig, Future, per_horizon
 from f2mf_ros.models.forecasting.motion import CUES, HISTORY, Advection, MotionNetwork, advect, follow
 from f2mf_ros.models.segmentation.swiftnet import Encoded
-from f2mf_ros.ops.grids import cells_per_unit, centres, read, smooth
+from f2mf_ros.ops.grids import cells_per_unit, centres, read, resize, smooth
 from f2mf_ros.ops.lucas_kanade import measure_flow
 from f2mf_ros.ops.motion import halve
 from f2mf_ros.ops.sampling import join, upsample
@@ -88,7 +88,7 @@ class TemporalFilter(nn.Module):
         return self.context(join(present, past.mean(1), (past * present[:, None]).sum(2)))
 
     def forward(self, present: Tensor, aligned: Tensor, hidden: Tensor) -> Tensor:
-        shares = F.pad(as_maps(self.shares(hidden)), (0, 0, 0, 0, 0, 1)).softmax(1)
+        shares = F.pad(head_maps(self.shares, hidden), (0, 0, 0, 0, 0, 1)).softmax(1)
         if self.stride == 4:
             return (upsample(shares, present.shape[-2:])[:, :, None] * aligned).sum(1)
         return present + upsample((shares[:, :, None] * aligned).sum(1) - aligned[:, -1], present.shape[-2:])
@@ -169,7 +169,7 @@ class FusionHead(nn.Module):
             others.append(decoded.logits[:, : self.classes].softmax(1))
             seen.append(others[-1])
         hidden = self.body(join(*seen), decoded.context if decoded else None)
-        scores, bias, gain, amounts, offsets = as_maps(self.head(hidden)).split(self.sizes, 1)
+        scores, bias, gain, amounts, offsets = head_maps(self.head, hidden).split(self.sizes, 1)
 
         moving = (smooth(moved.distance, BLUR_WINDOWS[0]) / FULLY_MOVING).tanh()
         sources = (torch.stack(others, 1) + LEAST_PROBABILITY).log()
@@ -221,7 +221,7 @@ class FusionForecaster(Forecaster):
         present = self.temporal_filter(logits[:, -1], aligned, trajectories.hidden)
 
         moved = advect(trajectories, horizons)
-        positions = centres(present) + upsample(moved.flow, present.shape[-2:])
+        positions = centres(present) + resize(moved.flow, present.shape[-2:])
         carried = read(per_horizon(present, horizons.shape[1]), positions)
         decoded = self.feature_branch and self.feature_branch(history.features[:, frames], back, moved, decode)
         fused = self.fusion(carried, moved, decoded)

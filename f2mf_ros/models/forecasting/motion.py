@@ -11,7 +11,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from f2mf_ros.models.forecasting.blocks import UNet, as_maps, zero_conv
+from f2mf_ros.models.forecasting.blocks import UNet, as_maps, head_maps, zero_conv
 from f2mf_ros.models.forecasting.forecaster import TYPICAL_HORIZON, Timing, per_horizon, planes, squash
 from f2mf_ros.models.segmentation.swiftnet import conv_block
 from f2mf_ros.ops.grids import cells_per_unit, centres, length, read, smooth, splat_bilinear
@@ -111,7 +111,7 @@ class TrajectoryHead(nn.Module):
         self.context = nn.Conv2d(width, CARRIED, 1)
 
     def forward(self, tracks: Tracks, hidden: Tensor) -> Trajectories:
-        trust, log_weights, offset, gains = as_maps(self.gains(hidden)).split(self.sizes, 1)
+        trust, log_weights, offset, gains = head_maps(self.gains, hidden).split(self.sizes, 1)
         priority, *weights = (LOG_WEIGHT_RANGE * log_weights.tanh()).exp().split(1, 1)
         velocity = (trust.softmax(1)[:, :, None] * tracks.velocities).sum(1)
         here, scale = centres(velocity), cells_per_unit(velocity)
@@ -131,7 +131,7 @@ class TrajectoryHead(nn.Module):
         candidates = torch.cat([tracks.velocities, overall, others], 1)
         learnt = (gains.unflatten(1, (3, -1, 2)) * candidates[:, None]).sum(2)
         start = torch.stack([torch.zeros_like(velocity), velocity, convection], 1)
-        return Trajectories(start.add(learnt, alpha=GAIN), priority, as_maps(self.context(hidden)), hidden)
+        return Trajectories(start.add(learnt, alpha=GAIN), priority, head_maps(self.context, hidden), hidden)
 
 
 def advect(trajectories: Trajectories, horizons: Tensor) -> Advection:
