@@ -18,4 +18,5 @@ learning_rate: 5.0e-4
 final_learning_rate: 1.0e-7
 weight_decay: 0
 validate_every: 1000
-memory: 30
+max_rate: 6  # every third frame, as in the paper
+memory: 35

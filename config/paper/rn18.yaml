@@ -1,6 +1,7 @@
 # The paper's architecture, for a few minutes of video and a few thousand stills. It made weights/rn18.
 base: cityscapes
 aspect: 1.5
+max_rate: 20
 views: 4
 speed: [0.7, 1.5]
 memory: 12
