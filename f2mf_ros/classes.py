@@ -126,10 +126,11 @@ GOLDEN_ANGLE = 0.381966  # of the colour wheel: however many hues are taken in t
 
 
 def _made_up_colors(names: Sequence[str]) -> tuple[Color, ...]:
-    """A name that CamVid or Cityscapes has keeps their colour, unless another class has taken it."""
+    """A name that CamVid or Cityscapes has keeps their colour, and a background is dark, unless the colour is taken."""
     usual = {
         name: color for known in (CITYSCAPES, CAMVID) for name, color in zip(known.names, known.colors, strict=True)
     }
+    usual |= dict.fromkeys(("background", "other", "unknown", "void"), (40, 40, 40))
     colors: list[Color] = []
     for i, name in enumerate(names):
         shares = colorsys.hsv_to_rgb(i * GOLDEN_ANGLE % 1, (0.9, 0.55)[i % 2], (1.0, 0.8, 0.6)[i % 3])

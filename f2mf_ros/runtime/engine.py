@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,9 +13,8 @@ from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.inference.backends import PLAIN, Backend
-from f2mf_ros.inference.checks import checked, proven
+from f2mf_ros.inference.checks import proven
 from f2mf_ros.io.messages import horizon_name
-from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.segmentation.teacher import load_teacher
 from f2mf_ros.models.weights import Weights, find_teacher, load_weights
 from f2mf_ros.runtime.forecasters import open_forecaster, open_motion_forecaster
@@ -30,17 +28,6 @@ log = logging.getLogger(__name__)
 EXTERNAL = "external"  # the segmenter whose labels the caller hands in
 TEST_SIZE = (128, 192)  # of the frames on which a back end is checked
 CLOSE_FLOW = 0.1  # cells, between the fast path and the plain one
-
-
-class Encoder:
-    """For training: from a picture to its features, logits and grey copy, which are checked at once."""
-
-    def __init__(self, segmenter: SwiftNet, fingerprint: str, backend: Backend, pixels: int | None = None) -> None:
-        self._segmenter = SwiftNetSegmenter(segmenter, fingerprint, backend, pixels)
-        self.device, self.pixels = backend.device, self._segmenter.pixels
-
-    def __call__(self, rgb: np.ndarray) -> Encoded:
-        return Encoded(*checked(self._segmenter.encode(rgb), "segmenter"))
 
 
 class _Networks(NamedTuple):

@@ -30,7 +30,9 @@ def check_labels(labels: np.ndarray, classes: int) -> np.ndarray:
         got = f"{labels.dtype} of shape {labels.shape}" if isinstance(labels, np.ndarray) else type(labels).__name__
         raise F2MFError(f"the labels must be an HxW uint8 array of class ids, not {got}")
     check_size(labels.shape[1], labels.shape[0])
-    if (wrong := ((labels >= classes) | (labels < 0)) & (labels != UNLABELLED)).any():
+    # The usual case takes one pass: as a byte, 255 + 1 is 0.
+    quick = labels.dtype == np.uint8 and (labels + np.uint8(1)).max() <= classes
+    if not quick and (wrong := ((labels >= classes) | (labels < 0)) & (labels != UNLABELLED)).any():
         raise F2MFError(
             f"the labels hold the id {labels[wrong].max()}, but {classes} classes are named (ids 0 to {classes - 1}, "
             f"and {UNLABELLED} for unlabelled): name every class in `classes`"

@@ -11,6 +11,16 @@ from f2mf_ros.runtime.region import Mask, cropped, window
 from f2mf_ros.system.lazy import lazy
 
 THUMBNAIL_CELLS = 84 * 48  # the area of the maps that the self-check compares
+MARGIN_STEPS = 16  # for each logit by which the ego vehicle leads
+
+
+def _fill(values: np.ndarray, where: np.ndarray, fill: int) -> None:
+    """A bonnet takes few rows, and the others are not visited."""
+    if (rows := np.flatnonzero(where.any(1))).size:
+        band = slice(rows[0], rows[-1] + 1)
+        np.copyto(
+            values[band], values.dtype.type(fill), where=where[band] if values.ndim == 2 else where[band, :, None]
+        )
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,10 @@ class Layout:
     def ego_vehicle(self, size: Size) -> np.ndarray | None:
         """True where the crop, at this size, shows the vehicle that carries the camera; None if it shows none."""
         margin = self.present.ego_margin if isinstance(self.present, ScoreMap) else None
-        return None if margin is None else resized(margin, size) > 0
+        if margin is None:
+            return None
+        # As bytes, which are resized several times as fast as floats.
+        return resized((128 + MARGIN_STEPS * margin).clip(0, 255).astype(np.uint8), size) >= 128
 
     @lazy
     def _ego_vehicle(self) -> np.ndarray | None:
@@ -55,12 +68,12 @@ class Layout:
         """The crop's map in the whole picture, with `fill` outside the crop, on the ego vehicle and under the mask."""
         whole = inner
         if self._ego_vehicle is not None:
-            inner[self._ego_vehicle] = fill
+            _fill(inner, self._ego_vehicle, fill)
         if inner.shape[:2] != self.size:
             whole = np.full((*self.size, *inner.shape[2:]), fill, inner.dtype)
             whole[window(self.crop, self.size)] = inner
         if (hidden := self.mask.hidden(self.size)) is not None:
-            whole[hidden] = fill
+            _fill(whole, hidden, fill)
         return whole
 
     def enlarge(self, coarse: np.ndarray) -> np.ndarray:

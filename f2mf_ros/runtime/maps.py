@@ -119,10 +119,11 @@ class LabelMap:
         return resized_labels(self._labels, size)
 
     def confidence(self) -> np.ndarray:
-        return (self._labels != UNLABELLED).astype(np.float32)
+        return self.probability(range(UNLABELLED))
 
     def probability(self, ids: Sequence[int]) -> np.ndarray:
-        return cv2.LUT(self._labels, np.isin(np.arange(256), ids).astype(np.float32))
+        labels = self.labels(size_within((self._labels.shape[0], self._labels.shape[1]), FINEST_BORDERS))
+        return cv2.LUT(labels, np.isin(np.arange(256), ids).astype(np.float32))
 
     def thumbnail(self, size: Size) -> Tensor:
         return torch.from_numpy(self.labels(size))

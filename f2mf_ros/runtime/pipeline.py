@@ -269,7 +269,12 @@ def _checked_camera(camera: Camera | None, height: float | None) -> Camera | Non
 
 def _downloaded(thumbnails: Sequence[Tensor], **outputs: Sequence[Tensor]) -> list[np.ndarray]:
     """The thumbnails as uint8 arrays, if each network's outputs are finite. A GPU is waited for only once."""
-    sums = [(network, tensor.sum(dtype=torch.float32)) for network, tensors in outputs.items() for tensor in tensors]
+    sums = [
+        (network, tensor.sum(dtype=torch.float32))
+        for network, tensors in outputs.items()
+        for tensor in tensors
+        if tensor.is_floating_point()
+    ]
     tensors = [*thumbnails, *(total for _, total in sums)]
     if on_gpu := [tensor for tensor in tensors if tensor.is_cuda]:
         joined = torch.from_numpy(download(torch.cat([tensor.flatten() for tensor in on_gpu])))

@@ -10,9 +10,14 @@ import numpy as np
 import pytest
 import torch
 
+from f2mf_ros.classes import CAMVID
 from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.errors import F2MFError, ModelError
+from f2mf_ros.models.checkpoint import Card, save_checkpoint
 from f2mf_ros.models.forecasting.f2mf import F2MFConfig
+from f2mf_ros.models.segmentation.config import TeacherConfig
+from f2mf_ros.models.segmentation.teacher import TeacherNet
+from f2mf_ros.models.weights import find_teacher
 from f2mf_ros.runtime import Pipeline
 from f2mf_ros.runtime.maps import ScoreMap
 from f2mf_ros.runtime.observation import Observation
@@ -231,6 +236,20 @@ def test_the_paper_s_model_runs_in_the_pipeline(tmp_path):
     assert not pipeline.engine.demoted
     assert np.diff(forecast.history_stamps).tolist() == [180 * MS] * 3
     assert forecast.labels.shape == forecast.flow.shape[:2] == (90, 160)
+
+
+def test_a_teacher_is_a_segmenter_like_any_other(tmp_path):
+    config = TeacherConfig(
+        backbone="test_vit", pretrained=False, layers=(1,), token_channels=64, pixels=64 * 96, width=8, ego_vehicle=True
+    )
+    card = Card(kind="teacher", architecture=config.model_dump(), classes=CAMVID)
+    save_checkpoint(tmp_path / "teacher.safetensors", TeacherNet(config, len(CAMVID)), card)
+    pipeline = Pipeline(weights=tmp_path, fast=False)
+    result = run(pipeline, street_frames(5))[-1]
+    assert pipeline.classes == CAMVID.names
+    assert [forecast.labels.shape for forecast in result.forecasts] == [(90, 160)] * 2
+    assert set(np.unique(result.forecasts[0].labels)) <= {*range(len(CAMVID)), 255}
+    assert find_teacher("large").is_file()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
