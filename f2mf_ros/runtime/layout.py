@@ -25,7 +25,7 @@ def _fill(values: np.ndarray, where: np.ndarray, fill: int) -> None:
 
 @dataclass(frozen=True)
 class Layout:
-    size: Size  # the camera's
+    size: tuple[int, int]  # the camera's
     crop: tuple[float, ...]
     mask: Mask
     threshold: float  # pixels of a lower confidence are unlabelled

@@ -17,7 +17,7 @@ from f2mf_ros.ops.labels import calibrated, upsampled_argmax
 from f2mf_ros.runtime.interfaces import Prediction, Tensors
 from f2mf_ros.system.lazy import lazy
 
-Size = tuple[int, int]  # height and width
+Size = tuple[int, ...]  # height and width
 
 FINEST_BORDERS = 2048 * 1200  # pixels. In a larger map a CPU draws the borders between classes in steps of two or more.
 PROBABILITY_CELLS = 256 * 144  # the area at which the probabilities of moved labels are worked out

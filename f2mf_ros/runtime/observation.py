@@ -17,7 +17,7 @@ from f2mf_ros.runtime.picture_check import Finding
 from f2mf_ros.runtime.region import check_crop
 
 FINDING = "finding"  # the picture check's, as bytes: repeated or not, the shot's number, and the fault in UTF-8
-DTYPES = {1: np.dtype("u1"), 2: np.dtype("<f2")}  # by the bytes of one value
+DTYPES = {1: "u1", 2: "<f2"}  # by the bytes of one value
 
 
 @dataclass(frozen=True)

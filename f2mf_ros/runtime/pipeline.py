@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from f2mf_ros.classes import named_classes
 from f2mf_ros.errors import F2MFError, ModelError
 from f2mf_ros.frame import Camera, Frame, check_pose
 from f2mf_ros.inference.backends import PLAIN
-from f2mf_ros.inference.fast import download
 from f2mf_ros.io.decode import check_picture
+from f2mf_ros.runtime.download import download_checked
 from f2mf_ros.runtime.engine import Engine
 from f2mf_ros.runtime.external import ExternalLabels, check_labels
 from f2mf_ros.runtime.history import History
@@ -174,7 +172,7 @@ class Pipeline:
 
     def present(self, observation: Observation) -> SemanticMap:
         """The frame's own map, for a caller that leaves `predict` to another process."""
-        _downloaded([], segmenter=[*observation.tensors.values()])
+        download_checked([], segmenter=observation.tensors.values())
         return self._present(observation)
 
     def _present(self, observation: Observation) -> SemanticMap:
@@ -190,9 +188,9 @@ class Pipeline:
         forecasts = self._forecast(present) if verdict.kept else []
         try:
             size = present.layout.thumbnail_size
-            thumbnail, *future = _downloaded(
+            thumbnail, *future = download_checked(
                 [shown.coarse.thumbnail(size) for shown in (present, *forecasts)],
-                segmenter=[*observation.tensors.values()],
+                segmenter=observation.tensors.values(),
                 forecaster=[tensor for forecast in forecasts for tensor in forecast.prediction if tensor is not None],
             )
         except ModelError:
@@ -249,7 +247,7 @@ class Pipeline:
     def check_now(self, result: Result, forecast: Forecast) -> None:
         """Enters a forecast from `result.forecast_at` in the self-check, whose score for it is `scores["now"]`."""
         size = result.present.layout.thumbnail_size
-        labels, present = _downloaded([shown.coarse.thumbnail(size) for shown in (forecast, result.present)])
+        labels, present = download_checked([shown.coarse.thumbnail(size) for shown in (forecast, result.present)])
         self._self_check.add(NOW, result.stamp_ns, forecast.target_stamp, labels, present)
 
 
@@ -265,24 +263,3 @@ def _checked_camera(camera: Camera | None, height: float | None) -> Camera | Non
     if height and not 0 < height < np.inf:
         raise F2MFError(f"camera_height must be a positive number of metres, not {height}")
     return camera
-
-
-def _downloaded(thumbnails: Sequence[Tensor], **outputs: Sequence[Tensor]) -> list[np.ndarray]:
-    """The thumbnails as uint8 arrays, if each network's outputs are finite. A GPU is waited for only once."""
-    sums = [
-        (network, tensor.sum(dtype=torch.float32))
-        for network, tensors in outputs.items()
-        for tensor in tensors
-        if tensor.is_floating_point()
-    ]
-    tensors = [*thumbnails, *(total for _, total in sums)]
-    if on_gpu := [tensor for tensor in tensors if tensor.is_cuda]:
-        joined = torch.from_numpy(download(torch.cat([tensor.flatten() for tensor in on_gpu])))
-        parts = iter(joined.split([tensor.numel() for tensor in on_gpu]))
-        tensors = [next(parts).view(tensor.shape) if tensor.is_cuda else tensor for tensor in tensors]
-    for (network, _), total in zip(sums, tensors[len(thumbnails) :], strict=True):
-        if not total.isfinite():
-            raise ModelError(
-                f"the {network} gave NaN or infinity, so this frame has no result; check the weights and the device"
-            )
-    return [tensor.numpy().astype(np.uint8) for tensor in tensors[: len(thumbnails)]]
