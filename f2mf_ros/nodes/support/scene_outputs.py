@@ -39,7 +39,7 @@ class SceneOutputs:
         if not outputs.wanted(*outputs.outputs):
             self._status = None
             return
-        if (scene := result.scene) is None:
+        if not result.verdict.kept or (scene := result.scene) is None:  # Nothing is published twice.
             return
         self._status, horizons = scene.status, pipeline.horizons
         colors = dict(zip(pipeline.classes, pipeline.colors, strict=True))
