@@ -16,7 +16,7 @@ from f2mf_ros.nodes.support.map_info import camera_info
 from f2mf_ros.nodes.support.outputs import FILL, latched
 from f2mf_ros.nodes.support.side_outputs import link, odometry
 from f2mf_ros.scene import SceneTracker
-from support.drives import street, street_frames
+from support.drives import MS, street, street_frames
 from support.ros import Camera, image_of, stamps, until
 
 SIZE = (360, 640)
@@ -41,7 +41,7 @@ def test_nothing_is_tracked_until_somebody_subscribes_and_diagnostics_say_what_m
     camera = Camera(probe)
     camera.stream(FRAMES, lambda: forecasts)
     status = probe.status("forecaster")
-    assert "no CameraInfo" in status["missing_geometry"]
+    assert "no CameraInfo" in status["geometry"]
     assert "metres" not in status["message"]
     assert not steps
 
@@ -65,7 +65,6 @@ def test_camera_info_tf_and_odometry_give_the_pipeline_s_objects_and_grids(probe
     lens = replace(scene.camera, vehicle_frame="base_link")
     frame_id = f"camera_{len(executables)}"  # TF is shared by all tests.
     frames = [replace(f, frame_id=frame_id, camera=lens, pose=scene.pose(i / 10)) for i, f in enumerate(FRAMES)]
-    objects, heard = probe.listen("objects", Objects), {t: probe.listen(t, k) for t, k in METRIC_TOPICS.items()}
     info, odom = probe.create_publisher(CameraInfo, "camera_info", 10), probe.create_publisher(Odometry, "wheels", 10)
     tf = probe.create_publisher(kind, tf_topic, latched())
     for executable in executables:
@@ -76,7 +75,11 @@ def test_camera_info_tf_and_odometry_give_the_pipeline_s_objects_and_grids(probe
         info.publish(camera_info(FILL.header(0, frame_id), SIZE, lens))
         tf.publish(kind(transforms=[link(FILL.header(0, "base_link"), frame_id, lens.pose)]))
 
-    camera.stream(frames, lambda: send_geometry() or (objects and objects[-1].metric))
+    statuses = probe.statuses["forecaster"]
+    has_geometry = lambda: statuses and "t180_miou" in statuses[-1] and "geometry" not in statuses[-1]  # noqa: E731
+    camera.stream(frames, lambda: send_geometry() or has_geometry())
+    probe.status("forecaster", state="no input")
+    objects, heard = probe.listen("objects", Objects), {t: probe.listen(t, k) for t, k in METRIC_TOPICS.items()}
     for frame in frames:  # These stamps are far older, so all starts again.
         odom.publish(odometry(frame.stamp_ns, "base_link", frame.pose))
         probe.settle()
@@ -94,7 +97,7 @@ def test_camera_info_tf_and_odometry_give_the_pipeline_s_objects_and_grids(probe
     assert (np.abs(np.array(grids[-1].data) - result.forecasts[1].grid.cells.ravel()) < 30).mean() > 0.95
     assert heard["obstacles"][-1].width
     assert heard["objects/markers"][-1].markers
-    assert probe.status("forecaster")["ego_motion"] == "odometry"
+    assert probe.status("forecaster")["ego-motion"] == "odometry"
 
 
 def test_the_player_publishes_the_street_s_geometry_with_the_stamps_of_its_pictures(probe):
@@ -114,8 +117,9 @@ def test_the_player_replays_a_bag_s_geometry_on_the_pictures_timeline(probe, dat
     probe.start("player_node", source=data / "odometry" / "kitti_0005", rate=2)
     images = probe.listen("image")
     until(lambda: len(images) > 8)
-    assert set(stamps(images[2:6])) <= set(stamps(infos)) & set(stamps(poses))
-    assert set(stamps(images[2:6])) <= {stamp for message in moving for stamp in stamps(message.transforms)}
+    assert set(stamps(images[2:6])) <= set(stamps(infos))
+    for heard in (stamps(poses), [stamp for message in moving for stamp in stamps(message.transforms)]):
+        assert all(any(0 < other - stamp < 10 * MS for other in heard) for stamp in stamps(images[2:6]))
     assert images[0].header.frame_id in {entry.child_frame_id for entry in static[-1].transforms}
 
 

@@ -7,7 +7,7 @@ import pytest
 from nav_msgs.msg import OccupancyGrid
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
-from visualization_msgs.msg import Marker, MarkerArray
+from visualization_msgs.msg import MarkerArray
 
 from f2mf_ros.nodes import viewer
 from f2mf_ros.nodes.support.drawing import ALARM
@@ -16,7 +16,7 @@ from f2mf_ros.nodes.support.rviz import Layout, configuration
 from support.drives import MS, street_frames
 from support.ros import image_of, pixels, until
 
-KINDS = {"Image": Image, "Map": OccupancyGrid, "MarkerArray": MarkerArray, "Marker": Marker}
+KINDS = {"Image": Image, "Map": OccupancyGrid, "MarkerArray": MarkerArray}
 FRAME = street_frames(1)[0]
 
 
@@ -30,7 +30,7 @@ def has_notice(image):
     return image.encoding == "rgb8" and (pixels(image) == ALARM).all(2).any()
 
 
-def test_every_display_of_the_configuration_gets_messages_that_suit_rviz(probe, tiny_weights):
+def test_every_display_of_the_configuration_gets_messages_that_suit_rviz(probe):
     heard = {}
     for display in displays(Layout([0.1, 0.3], [], True), probe.get_namespace()):
         topic = display["Topic"]
@@ -41,9 +41,9 @@ def test_every_display_of_the_configuration_gets_messages_that_suit_rviz(probe, 
         )
         heard[display["Name"]] = probe.listen(topic["Value"], KINDS[display["Class"].partition("/")[2]], qos)
     probe.start("viewer_node", horizons=[0.1, 0.3], flow=True)
-    probe.start("perception_node", source="street", horizons=[0.1, 0.3], flow=True, weights=tiny_weights, rate=0)
+    probe.start("perception_node", source="street", horizons=[0.1, 0.3], flow=True, device="cpu", rate=0)
+    until(lambda: all(heard.values()))
     for name, messages in heard.items():
-        until(lambda messages=messages: messages)
         if isinstance(messages[0], Image):
             image = until(lambda messages=messages: not has_notice(last := messages[-1]) and last)
             assert image.step * image.height == len(image.data) == pixels(image).nbytes  # RViz ignores `step`

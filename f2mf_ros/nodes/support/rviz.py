@@ -41,6 +41,7 @@ class Layout:
         self.grids = [
             _panel(f"Grid in {max(horizons):g} s", camera, f"{self._farthest}/grid") for camera in self.cameras
         ]
+        self.markers = [_panel("Objects in 3D", camera, "objects/markers") for camera in self.cameras]
         self.rows = [self._pictures(camera) for camera in self.cameras]
         if len(self.rows) == 1:
             (pictures,), columns = self.rows, math.ceil(len(self.rows[0]) / ROWS)
@@ -118,11 +119,9 @@ def configuration(layout: Layout, namespace: str) -> dict[str, Any]:
 
     displays = [display("Image", panel.title, panel.shown) for panel in [*layout.pictures, layout.legend]]
     displays.append(display("Grid", "Squares of 5 m", "", **{"Cell Size": 5, "Plane Cell Count": 24, "Alpha": 0.3}))
-    for grid in layout.grids:
-        markers = _panel("Objects in 3D", grid.camera, "objects/markers")
-        displays.append(display("Map", grid.title, grid.shown, **{"Alpha": 0.8, "Draw Behind": True}))
-        displays.append(display("MarkerArray", markers.title, markers.source))
-    displays.append(display("Marker", "Notice", "view/notice"))
+    # Free ground is white, and so are the objects' captions, so the dark background must show through.
+    displays += [display("Map", grid.title, grid.shown, **{"Alpha": 0.5, "Draw Behind": True}) for grid in layout.grids]
+    displays += [display("MarkerArray", markers.title, markers.shown) for markers in layout.markers]
     from_behind = {"Distance": 38, "Pitch": 0.75, "Yaw": math.pi, "Focal Point": {"X": 11, "Y": 0, "Z": 0}}
     return {
         "Panels": [{"Class": "rviz_common/Displays", "Name": "Displays"}],

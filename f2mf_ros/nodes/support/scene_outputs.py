@@ -16,6 +16,7 @@ from f2mf_ros.scene.messages import SceneMessages
 
 OVERLAY, FROM_ABOVE = "objects/overlay", "objects/from_above"
 FROM_ABOVE_SIZE = (360, 640)
+OVERLAY_WIDTH = 640  # At a large camera's own size, RViz's panel would lose the thin lines and the captions.
 
 
 class SceneOutputs:
@@ -48,7 +49,8 @@ class SceneOutputs:
             outputs.publish(topic, messages.make, topic, scene, horizons)
         header, farthest = FILL.header(result.stamp_ns, handover.observation.frame_id), max(horizons)
         if (rgb := handover.rgb) is not None:
-            outputs.publish(OVERLAY, lambda: FILL.image(header, draw_objects(rgb, scene, farthest, colors)))
+            size = max(1, round(OVERLAY_WIDTH * rgb.shape[0] / rgb.shape[1])), OVERLAY_WIDTH
+            outputs.publish(OVERLAY, lambda: FILL.image(header, draw_objects(rgb, scene, farthest, colors, size)))
         outputs.publish(
             FROM_ABOVE, lambda: FILL.image(header, draw_from_above(scene, farthest, colors, FROM_ABOVE_SIZE))
         )
@@ -66,7 +68,7 @@ class SceneOutputs:
 
     def values(self) -> dict[str, str]:
         values = status.values() if (status := self._status) else {}
-        return values | ({"missing_geometry": self._missing_geometry} if self._missing_geometry else {})
+        return values | ({"geometry": self._missing_geometry} if self._missing_geometry else {})
 
     def close(self) -> None:
         self._outputs.close()
