@@ -1,10 +1,12 @@
 """The forecast that a user can have without us: the last map, warped along OpenCV's DIS flow."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from f2mf_ros.evaluation.metrics import sample_pixels
 from f2mf_ros.frame import NS_PER_S
 
 LOOK_BACK_S = (0.067, 0.2)
@@ -35,13 +37,27 @@ def velocity(greys: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
     return np.mean(estimates, 0)
 
 
-def flow_warp(labels: np.ndarray, speed: np.ndarray, horizon: float) -> np.ndarray:
-    """Scales the flow to the horizon, and advects it along itself to find where each future pixel is now."""
-    height, width = labels.shape
-    step = cv2.resize(speed, (width, height)) * (
-        horizon / ADVECTION_STEPS * np.divide((width, height), speed.shape[1::-1])
-    ).astype(np.float32)
-    source = np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0).copy()
+def flow_warp(labels: np.ndarray, speed: np.ndarray, horizon: float, stride: int = 1) -> np.ndarray:
+    """Scales the flow to the horizon, and advects it along itself to find where each future pixel is now.
+
+    With a `stride` it follows only the pixels that `sample_pixels` picks, and the flow is not enlarged first.
+    """
+    size = labels.shape[::-1]
+    field = cv2.resize(speed, size) if stride == 1 else speed
+    step = _affine(field, horizon / ADVECTION_STEPS * np.divide(field.shape[1::-1], speed.shape[1::-1]), 0)
+    zoom = np.divide(size, field.shape[1::-1])
+    source = _affine(_sampled_positions(*size, stride), 1 / zoom, (1 / zoom - 1) / 2)
     for _ in range(ADVECTION_STEPS):
         source -= cv2.remap(step, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    source = _affine(source, zoom, (zoom - 1) / 2)
     return cv2.remap(labels, source, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def _affine(points: np.ndarray, scale: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
+    """`points * scale + shift`. NumPy is slow over so short a last axis."""
+    return cv2.transform(points, np.column_stack([np.diag(scale), np.broadcast_to(shift, 2)]).astype(np.float32))
+
+
+@lru_cache(maxsize=1)
+def _sampled_positions(width: int, height: int, stride: int) -> np.ndarray:
+    return sample_pixels(np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0), stride)

@@ -2,7 +2,19 @@
 
 import numpy as np
 
+from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.ops.confusion import joint_counts
+
+
+def sample_pixels(picture: np.ndarray, stride: int) -> np.ndarray:
+    """The middle pixel of each whole square of `stride` pixels."""
+    height, width = (side // stride * stride for side in picture.shape[:2])
+    return np.ascontiguousarray(picture[stride // 2 : height : stride, stride // 2 : width : stride])
+
+
+def correctness(truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For `Calibration`: 1 where a label is right, 0 where it is wrong, and 2 where the truth is not known."""
+    return np.maximum((truth == labels).view(np.uint8), 2 * (truth == UNLABELLED).view(np.uint8))
 
 
 class Calibration:
@@ -14,6 +26,7 @@ class Calibration:
         self.counts = np.zeros((256, 2), np.int64)  # wrong, right
 
     def add(self, confidence: np.ndarray, right: np.ndarray) -> None:
+        """Pixels where `right` is neither 0 nor 1 are left out."""
         self.counts += joint_counts(confidence, right, 2)
 
     def curve(self, bins: int) -> list[dict[str, float]]:
