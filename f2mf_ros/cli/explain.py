@@ -37,11 +37,13 @@ def explain(
 
     from f2mf_ros.evaluation import explain as figure
     from f2mf_ros.models.weights import load_weights
-    from f2mf_ros.system.device import choose_device
+    from f2mf_ros.runtime.pipeline import Pipeline
 
-    loaded = load_weights(weights)
-    history = figure.history_at(frames, at, loaded.forecaster.config.history)
-    explanation = figure.explain(loaded, choose_device(device), history, horizon, pixel)
+    if weights == "large":
+        raise F2MFError("large's maps are only moved along the flow, so there is nothing to explain: use other weights")
+    pipeline, loaded = Pipeline([horizon], device, weights, fast=False), load_weights(weights)
+    history = figure.history_at(frames, at, pipeline)
+    explanation = figure.explain(loaded, pipeline.engine.device, history, horizon, pixel)
     picture = figure.draw(explanation, loaded.classes.names, loaded.classes.colors)
     write_whole(out, cv2.imencode(out.suffix.lower(), picture[..., ::-1])[1].tobytes())
     shares = explanation.deciding.sum((1, 2)) / max(1, explanation.deciding.sum())

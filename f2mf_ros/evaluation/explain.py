@@ -1,7 +1,9 @@
 """The paper's figure 7: which pixels of the past frames decided one pixel's forecast."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -15,9 +17,11 @@ from f2mf_ros.models.segmentation.swiftnet import Encoded
 from f2mf_ros.models.sizing import resize_picture, working_size
 from f2mf_ros.models.weights import Weights
 from f2mf_ros.ops.sampling import upsample
-from f2mf_ros.runtime.history import MAX_GAP_NS, History
+from f2mf_ros.runtime.pipeline import Pipeline
+from f2mf_ros.runtime.stamps import MAX_GAP_NS
 
-TOP_SHARE = 0.001
+TOP_SHARE = 0.001  # of the pixels are drawn, as in the paper
+REPLAYED_S = 1.5  # of frames go through the pipeline: enough to fill any history, and to find a frozen picture
 RED, GREEN = (255, 0, 0), (0, 255, 0)
 
 
@@ -35,24 +39,30 @@ class Explanation:
         return int(self.labels[self.pixel[::-1]])
 
 
-def history_at(frames: Iterable[Frame], seconds: float, ages: tuple[float, ...]) -> list[Frame]:
-    """The frames that the forecast uses at the frame nearest to `seconds` after the first."""
-    history: History[Frame] = History(ages)
-    first, nearest, chosen, elapsed = None, MAX_GAP_NS / NS_PER_S / 2, None, 0.0
-    found = False
+def history_at(frames: Iterable[Frame], seconds: float, pipeline: Pipeline) -> list[Frame]:
+    """The frames that `pipeline` forecasts from, at the frame nearest to `seconds` after the first."""
+    recent: deque[tuple[float, Frame]] = deque()
+    first = None
     for frame in frames:
         first = frame.stamp_ns if first is None else first
-        elapsed = (frame.stamp_ns - first) / NS_PER_S
-        history.push(frame.stamp_ns, frame, (frame.rgb.shape, frame.frame_id))
-        if abs(elapsed - seconds) < nearest:
-            nearest, chosen, found = abs(elapsed - seconds), history.select(), True
+        recent.append((elapsed := (frame.stamp_ns - first) / NS_PER_S, frame))
+        while abs(elapsed - recent[0][0]) > REPLAYED_S:
+            recent.popleft()
         if elapsed >= seconds:
             break
-    if not found:
-        raise F2MFError(f"there is no frame at {seconds:g} s; the last one read is at {elapsed:.2f} s")
-    if chosen is None:
-        raise F2MFError(f"there is no forecast at {seconds:g} s: that takes {ages[0]:g} s of frames before it")
-    return [frame for _, frame in chosen]
+    last = int(np.argmin([abs(time - seconds) for time, _ in recent]))
+    if abs(recent[last][0] - seconds) > MAX_GAP_NS / NS_PER_S / 2:
+        raise F2MFError(f"there is no frame at {seconds:g} s; the last one read is at {recent[-1][0]:.2f} s")
+    pipeline.reset()
+    kept = {}
+    for _, frame in islice(recent, last + 1):
+        if (result := pipeline.process(frame)).verdict.kept:
+            kept[frame.stamp_ns] = frame
+    if not result.forecasts:
+        filling = f"that takes {pipeline.engine.history_ages[0]:g} s of frames before it"
+        cause = filling if result.verdict.kept else result.fault or result.verdict.value
+        raise F2MFError(f"there is no forecast at {seconds:g} s: {cause}")
+    return [kept[stamp] for stamp in result.forecasts[0].history_stamps]
 
 
 def explain(
@@ -65,9 +75,13 @@ def explain(
     segmenter, forecaster = weights.segmenter.to(device), weights.forecaster.to(device)
     slots, size = forecaster.networks_for([horizon]), working_size(height, width, segmenter.config.pixels)
     images = torch.cat([resize_picture(torch.tensor(frame.rgb, device=device), size) for frame in frames])
-    history = Encoded(*(tensor[None] for tensor in segmenter(images.requires_grad_())))
+    classes = len(weights.classes)  # A further channel is the ego vehicle, which is not forecast.
+    features, present, grey = segmenter(images.requires_grad_())
+    history = Encoded(features[None], present[None, :, :classes], grey[None])
     ages = images.new_tensor([[(frames[-1].stamp_ns - frame.stamp_ns) / NS_PER_S for frame in frames]])
-    future = forecaster(history, ages, images.new_tensor([[horizon]]), slots, segmenter.decoder)
+    future = forecaster(
+        history, ages, images.new_tensor([[horizon]]), slots, lambda x: segmenter.decoder(x)[:, :classes]
+    )
     logits = upsample(future.logits, (height, width))[0]
     decision: Tensor = logits[:, pixel[1], pixel[0]].log_softmax(0).max()
     strength = torch.autograd.grad(decision, images)[0].abs().sum(1)
