@@ -23,7 +23,7 @@ def _svg(draw: Callable[[Axes], None], x_label: str, y_label: str) -> bytes:
     return file.getvalue()
 
 
-def against_horizon(horizons: Horizons, group: str) -> bytes:
+def against_horizon(horizons: Horizons, group: str, human: bool) -> bytes:
     def draw(axes: Axes) -> None:
         ordered = sorted(horizons, key=lambda horizon: horizon["seconds"])
         for name in ordered[0]["methods"]:
@@ -31,7 +31,8 @@ def against_horizon(horizons: Horizons, group: str) -> bytes:
             axes.plot([horizon["seconds"] for horizon in ordered], scores, "o-", label=name)
         axes.set_xlim(left=0)
 
-    return _svg(draw, "seconds ahead", "mIoU, all classes" if group == "all" else "mIoU, moving objects")
+    measure = "mIoU" if human else "self-consistency"
+    return _svg(draw, "seconds ahead", f"{measure}, {'all classes' if group == 'all' else 'moving objects'}")
 
 
 def _curves(axes: Axes, horizons: Horizons, key: str) -> None:
@@ -44,13 +45,17 @@ def _curves(axes: Axes, horizons: Horizons, key: str) -> None:
     axes.set(xlim=(0, 1), ylim=(0, 1))
 
 
-def calibration(horizons: Horizons) -> bytes:
+def _share_label(human: bool) -> str:
+    return "share of pixels that were right" if human else "share that matched its own later map"
+
+
+def calibration(horizons: Horizons, human: bool) -> bytes:
     def draw(axes: Axes) -> None:
-        axes.plot([0, 1], [0, 1], ":", color="grey", label="calibrated")
+        axes.plot([0, 1], [0, 1], ":", color="grey", label="equal to the confidence")
         _curves(axes, horizons, "by_confidence")
 
-    return _svg(draw, "confidence", "share of pixels that were right")
+    return _svg(draw, "confidence", _share_label(human))
 
 
-def by_f2m_weight(horizons: Horizons) -> bytes:
-    return _svg(lambda axes: _curves(axes, horizons, "by_f2m_weight"), "F2M weight", "share of pixels that were right")
+def by_f2m_weight(horizons: Horizons, human: bool) -> bytes:
+    return _svg(lambda axes: _curves(axes, horizons, "by_f2m_weight"), "F2M weight", _share_label(human))

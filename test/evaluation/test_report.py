@@ -3,24 +3,26 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from f2mf_ros.evaluation.explain import explain, history_at
-from f2mf_ros.evaluation.scoring import score
-from f2mf_ros.evaluation.sequences import Material
+from f2mf_ros.classes import CAMVID
+from f2mf_ros.errors import F2MFError
+from f2mf_ros.evaluation import large
+from f2mf_ros.evaluation.requirements import Requirement
+from f2mf_ros.evaluation.road_user_scores import GroupScores, Sighting
+from f2mf_ros.evaluation.verdict import WORST_FIRST, judge
 from f2mf_ros.frame import Frame
-from f2mf_ros.io.decode import read_picture
-from f2mf_ros.models.weights import load_weights
-from f2mf_ros.runtime import Pipeline
 from support.command import f2mf
-from support.drives import street_frames, write_bag
+from support.drives import street_frames, write_bag, write_camvid
 
 
 class Page(HTMLParser):
-    def __init__(self, text):
+    def __init__(self, path):
         super().__init__()
         self.tags, self.links, self.text = set(), [], ""
-        self.feed(text)
+        self.feed(path.read_text())
+        self.text = " ".join(self.text.split())
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -30,58 +32,105 @@ class Page(HTMLParser):
         self.text += text
 
 
+@pytest.fixture(autouse=True)
+def large_is_not_fetched(monkeypatch):
+    monkeypatch.setattr(large, "backbone_path", lambda config: None)
+
+
 def test_the_page_is_self_contained_and_names_stay_text(tiny_weights, tmp_path):
     moving = street_frames(16)
     standing = [Frame(moving[0].rgb, frame.stamp_ns) for frame in moving[:14]]
     bags = [write_bag(tmp_path / "<marquee>é&amp;{{ 7 }}", moving), write_bag(tmp_path / "parked", standing)]
     assert f2mf("evaluate", *bags, "--out", tmp_path / "report.html", "--weights", tiny_weights) is None
-    page, report = Page((tmp_path / "report.html").read_text()), json.loads((tmp_path / "report.json").read_text())
+    page, report = Page(tmp_path / "report.html"), json.loads((tmp_path / "report.json").read_text())
     assert str(bags[0]) in page.text
     assert "marquee" not in page.tags
-    assert len(page.links) == 4 + len(report["worst"])
-    assert all(link.startswith("data:image/") for link in page.links)
+    assert all(link.startswith(("data:image/", "#")) for link in page.links)
     assert [horizon["seconds"] for horizon in report["horizons"]] == [0.1, 0.18, 0.36, 0.54]
     far = report["horizons"][-1]
     assert {name: part["frames"] for name, part in far["stretches"].items()} == {"moving": 5, "standing": 3}
     assert far["stretches"]["standing"]["methods"]["copy last"]["all"] == 100
     assert f"{far['methods']['flow warp']['all']:.1f}" in page.text
     assert sum(point["share"] for point in far["by_f2m_weight"]) == pytest.approx(1, abs=1e-4)
-    assert report["worst"][0]["source"] == str(bags[0])
-    assert 0.6 <= report["worst"][0]["seconds"] <= 1
+    assert [(row["name"], row["horizons"][-1]["frames"]) for row in report["drives"]] == [
+        (bags[0].name, 5),
+        ("parked", 3),
+    ]
+    assert "Cannot tell, on all 2 drives." in page.text
+    assert "Run `f2mf fetch` once" in page.text
+    assert "calibration error" not in page.text
     assert "exists" in f2mf("evaluate", *bags, "--out", tmp_path / "report.html")
 
 
-def test_a_teacher_sees_what_self_consistency_cannot(tiny_weights):
-    pipeline, material = Pipeline(weights=tiny_weights), Material("", [[(frame, None) for frame in street_frames(14)]])
-    twin = Pipeline(weights=tiny_weights)
-    for shift, agreement in ((0, 100), (1, 0)):
-        report = score(pipeline, material, lambda rgb, shift=shift: (twin.step(rgb, 0).labels + shift) % 11).report()
-        assert (report["teacher_agreement"]["frames"], report["teacher_agreement"]["all"]) == (2, agreement)
+def test_a_users_segmenter_stands_beside_ours_and_requirements_set_the_status(tiny_weights, tmp_path):
+    names = ",".join(name.replace("sky", "<marquee>") for name in CAMVID.names)
+    split, out = write_camvid(tmp_path, 10) / "train", tmp_path / "report.html"
+    command = ["evaluate", split, "--fps", 10, "--horizon", 0.2, "--labels", "trainannot", "--classes", names]
+    command += ["--backend", "plain"]
+    assert f2mf(*command, "--require", "vehicles_found=100", "--compare", tiny_weights, "--out", out) is None
+    page, report = Page(out), json.loads(out.with_suffix(".json").read_text())
+    assert (report["name"], report["compared"]["name"]) == ("trainannot", str(tiny_weights))
+    assert report["present"]["all"] == 100 > report["compared"]["present"]["all"]
+    assert all(model["drives"][0]["verdict"]["sentence"][-30:] in page.text for model in (report, report["compared"]))
+    assert sum(link.startswith("data:image/jpeg") for link in page.links) >= 2 * len(report["compared"]["worst"]) > 0
+    assert "marquee" not in page.tags
+    assert f2mf("evaluate", split, "--weights", tiny_weights, "--require", "miou=90") == 3
 
 
-def test_the_deciding_pixels_are_near_the_explained_one(pipeline):
-    frames, weights = street_frames(8, (180, 320)), load_weights()
-    history = history_at(frames, 0.52, weights.forecaster.config.history)
-    assert history[-1] is frames[5]
-    explanation = explain(weights, torch.device("cpu"), history, 0.18, (60, 110))
-    forecast = [pipeline.step(frame.rgb, frame.stamp_ns) for frame in frames[:6]][-1].forecasts[0]
-    assert (explanation.labels == forecast.labels).mean() > 0.99
-    assert explanation.deciding.mean() == pytest.approx(0.001, rel=0.01)
-    where = np.argwhere(explanation.deciding)[:, 1:] / explanation.deciding.shape[1:]
-    assert np.abs(np.median(where, 0) - (110 / 180, 60 / 320)).max() < 0.15
+def drive(people=None, vehicles=None, faults=0):
+    """Each group is the number of road users that were found and missed, or None with no reference."""
+
+    def group(counts):
+        scores = GroupScores("large", 10, 1.0)
+        scores.sightings[0] = [Sighting(bool(found), None) for found in np.repeat([1, 0], counts)]
+        return scores.report()
+
+    groups = {"people": people and group(people), "vehicles": vehicles and group(vehicles)}
+    log = {"frames": 100, "faults": {"blind": faults} if faults else {}}
+    return {"name": "a", "road_users": groups, "horizons": [], "unscored": None, **log}
 
 
-def test_the_explain_command(tiny_weights, tmp_path):
-    command = [
-        "explain",
-        write_bag(tmp_path / "bag", street_frames(8)),
-        "--weights",
-        tiny_weights,
-        "--out",
-        tmp_path / "a.png",
-    ]
-    assert "outside the 160x90" in f2mf(*command, "--at", 0.5, "--pixel", 160, 0)
-    assert "no forecast at 0.1 s" in f2mf(*command, "--at", 0.1, "--pixel", 0, 0)
-    assert "last one read is at 0.70 s" in f2mf(*command, "--at", 9, "--pixel", 0, 0)
-    assert f2mf(*command, "--at", 0.5, "--pixel", 80, 45) is None
-    assert (read_picture(tmp_path / "a.png") == (255, 0, 0)).all(2).any()
+@pytest.mark.parametrize(
+    ("figures", "sentence"),
+    [
+        (drive((19, 1), (20, 0)), "Yes: it found 95% of the people and 100% of the vehicles that large saw."),
+        (drive((0, 0), (20, 0)), "Yes: it found 100% of the vehicles that large saw; no people came into view."),
+        (drive((0, 2), (90, 0)), "With care: it found only 0% of the people that large saw."),
+        (drive((3, 3), (90, 0)), "No: it found only 50% of the people that large saw."),
+        (drive((20, 0), (20, 0), 1), "With care: 1 of 100 frames had a fault (blind)."),
+        (drive((2, 0), (2, 0)), "Cannot tell: road users were sighted too seldom (4 of the 10 needed)."),
+        (drive(), "Cannot tell: there was nothing to check the road users against."),
+    ],
+)
+def test_the_verdict(figures, sentence):
+    assert judge(figures)["sentence"] == sentence
+
+
+@given(st.integers(1, 30), st.integers(0, 30), st.integers(0, 20))
+def test_one_more_miss_never_improves_the_verdict(found, missed, faults):
+    before, after = (judge(drive((found - n, missed + n), (20, 0), faults))["rating"] for n in (0, 1))
+    assert WORST_FIRST.index(after) <= WORST_FIRST.index(before)
+
+
+@pytest.mark.parametrize(
+    ("text", "drives", "met"),
+    [
+        ("people_found=90", [drive((9, 1)), drive((0, 0))], True),
+        ("people-found >= 90.5%", [drive((9, 1))], False),
+        ("people_found=50", [drive((99, 0)), drive((0, 1))], False),  # One drive does not make up for another.
+        ("people_found=0", [drive()], False),
+        ("people_found=0", [drive((0, 0))], False),
+        ("faults=2", [drive(faults=2)], True),
+        ("faults<=2", [drive(faults=3)], False),
+        ("false_alarms=0", [drive((1, 0), (1, 0))], True),
+        ("position_error_m=9", [drive((1, 0), (1, 0))], False),
+    ],
+)
+def test_a_requirement_is_met_only_on_evidence(text, drives, met):
+    assert Requirement.parse(text).check(drives)["met"] is met
+
+
+@pytest.mark.parametrize("text", ["90", "people_found", "people=90", "faults>=2", "faults=nan", "faults=0,5"])
+def test_an_unclear_requirement_is_refused(text):
+    with pytest.raises(F2MFError, match="--require"):
+        Requirement.parse(text)
