@@ -25,6 +25,8 @@ ROAD_TRUSTED = 1.5  # seconds after which that no longer counts as known
 TRIALS = (1.0, 1.7, 0.6, 2.6)  # multiples of that speed, tried in turn to find the road again
 SCENE_RANGE = 14.0  # camera heights: the median range of what stands beside a road, until it has been measured
 SCENE_SECONDS, YAW_RATE_SECONDS = 0.25, 0.15  # smoothing
+ACCELERATION_SECONDS = 0.35
+LARGEST_CHANGE = 1.2  # m/s from one frame to the next
 STILL_FLOW = 0.08  # pixels, which nine in ten points stay under in a picture that stands still
 
 
@@ -44,6 +46,7 @@ class EgoMotion:
         self.odometry = Odometry()
         self.odometry.advance(pose, 0.0)
         self.speed, self.yaw_rate = 0.0, 0.0  # m/s forwards, rad/s to the left
+        self.acceleration = self._trend = 0.0
         self.velocity = np.zeros(2)  # the camera's
         self.source = "none"
         self._variance = UNKNOWN_SPEED**2
@@ -88,7 +91,14 @@ class EgoMotion:
             mounting.observe_travel(motion, self.speed * seconds, twist is not None, seconds)
         self.yaw_rate += -math.expm1(-seconds / YAW_RATE_SECONDS) * (turn / seconds - self.yaw_rate)
         self.velocity = shift[:2] / seconds
+        self._follow_acceleration(earlier_speed, seconds)
         return Step(seconds, rotation, shift, turn, max(abs(self.speed - earlier_speed) - ACCELERATION * seconds, 0))
+
+    def _follow_acceleration(self, earlier_speed: float, seconds: float) -> None:
+        """Smoothed twice. A change that no vehicle makes is a correction of the estimate, and counts for nothing."""
+        change, share = self.speed - earlier_speed, -math.expm1(-seconds / ACCELERATION_SECONDS)
+        self._trend += share * ((change / seconds if abs(change) < LARGEST_CHANGE else 0.0) - self._trend)
+        self.acceleration += share * (self._trend - self.acceleration)
 
     def _camera_motion(self, view: View, rays: np.ndarray, turn: float, seconds: float) -> CameraMotion | None:
         expected = self._mounting.direction(turn, self.speed * seconds)

@@ -91,7 +91,7 @@ def estimate_motion(
         jacobian *= scale[:, None]
         noise = max(1.5 * median(np.abs(errors)), FLOW_NOISE * pixel_angle)
         weighted = jacobian.T / (noise**2 + errors**2 / 2)
-        covariance = np.linalg.inv(weighted @ jacobian + PRIOR)
+        covariance = cv2.invert(weighted @ jacobian + PRIOR)[1]
         step = -covariance @ (weighted @ errors + PRIOR @ change)
         change += step
         rotation = cv2.Rodrigues(step[:3])[0] @ rotation

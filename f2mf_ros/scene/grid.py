@@ -11,7 +11,7 @@ from f2mf_ros.scene.lens import View, at_unit_range
 RESOLUTION = 0.25  # metres
 SIDE = 192  # cells, so 48 m
 AHEAD = 20.0  # metres from the camera to the grid's middle, in the direction that it looks
-LATTICE = 4  # cells between the points whose pixels are computed exactly
+LATTICE = 6  # cells between the points whose pixels are computed exactly
 UNSEEN, TAKEN = -1, 100  # as in nav_msgs/OccupancyGrid
 OCCUPIED = 50  # the value from which a cell is an obstacle
 LEAST_DROP = 0.04  # Beyond 25 camera heights, one row of pixels spans metres of ground.

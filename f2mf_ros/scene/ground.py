@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from f2mf_ros.scene.epipolar import CameraMotion
@@ -55,5 +56,5 @@ class Ground:
 
     def inform(self, information: np.ndarray, gradient: np.ndarray) -> None:
         """The update in information form."""
-        self.covariance = np.linalg.inv(np.linalg.inv(self.covariance) + information)
+        self.covariance = cv2.invert(cv2.invert(self.covariance)[1] + information)[1]
         self.slope = self.slope + self.covariance @ gradient

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from f2mf_ros.io.messages import Filler
 from f2mf_ros.scene.results import HALF_WIDTH, Object, Scene
+from f2mf_ros.system.lazy import lazy
 
 CUBE, LINE_LIST, TEXT = 1, 5, 9  # Marker's types
 ADD, DELETE_ALL = 0, 3
@@ -46,7 +46,7 @@ class Markers:
             "geometry_msgs/msg/Pose", position=make("geometry_msgs/msg/Point", x=x, y=y, z=z), orientation=upright
         )
 
-    @cached_property
+    @lazy
     def _defaults(self) -> dict[str, Any]:
         """A bag's message classes have no defaults of their own."""
         filler = self._filler

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from f2mf_ros.scene.categories import GROUND, OTHER, Kind
+from f2mf_ros.scene.categories import GROUND, OTHER, PERSON, Kind
 from f2mf_ros.scene.egomotion import Step
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.instances import Instances
@@ -22,6 +22,7 @@ SIZE_PERSISTENCE = 8.0  # seconds over which an object's deviation from its kind
 FLOW_NOISE = (0.12, 0.04)  # pixels, and a share of the flow
 BOUNCE = 0.2  # pixels by which an object's flow may be off vertically, beside the camera's rotation
 NARROW = 9.0  # pixels
+OVERLAP = 3.0  # points whose errors are the same
 WIDEST_MOVEMENT = 1.0  # in one frame, as a share of the range
 
 
@@ -66,7 +67,8 @@ def measure_ranges(instances: Instances, typical: Kind, view: View, ground: Grou
     inverse = np.maximum(by_foot + gain * (by_size - by_foot), 1 / (FARTHEST * height))
     errors = np.hypot(np.sqrt((1 - gain) * foot_variance) / inverse, LEAST_RANGE_ERROR)
     margin = 2 * np.sqrt(ground.error**2 + edge**2) / height
-    flat = (instances.rise + 2 * edge) / typical.height < SMALLEST_SHARE * (by_foot - margin)
+    lying = (typical.role == PERSON) * (instances.boxes[:, 2] - instances.boxes[:, 0]) * view.pixel_angle / 2
+    flat = (np.maximum(instances.rise, lying) + 2 * edge) / typical.height < SMALLEST_SHARE * (by_foot - margin)
     flat &= (typical.role != OTHER) & ((instances.standing_on == GROUND) | (hidden < 3 * edge))
     floating = (by_foot + margin < -by_size) & (instances.standing_on != GROUND)
     jitter = np.hypot(np.hypot(edge, hidden) / (height * inverse), LEAST_RANGE_ERROR)
@@ -74,25 +76,26 @@ def measure_ranges(instances: Instances, typical: Kind, view: View, ground: Grou
 
 
 def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray, view: View, step: Step) -> Movements:
-    """`rays` are to all of the instances' points, in this picture and in the one before.
+    """`rays` are to those of the instances' points that have a depth, in this picture and in the one before.
 
     A point that is now at P was at P - D, which lay on the ray that the flow gives. That makes two linear equations
     for the movement D: one from the point's bearing and one from its elevation.
     """
-    rays, found = rays.reshape(2, *instances.depths.shape, 3), found.reshape(instances.depths.shape)
-    now, before = at_unit_range(rays[0]), at_unit_range(rays[1] @ step.rotation.T)
+    usable, both = instances.depths > 0, np.zeros((*instances.depths.shape, 2, 3))
+    both[usable] = at_unit_range(np.array([rays[0], rays[1] @ step.rotation.T])).swapaxes(0, 1)
+    usable[usable] = found
+    now, before = both[:, :, 0], both[:, :, 1]
     x, y, z = before[..., 0], before[..., 1], before[..., 2]
     count, points = x.shape
     terms = np.zeros((count, 2, points, 3))
     terms[:, 0, :, 0], terms[:, 0, :, 1] = -y, x
     terms[:, 1, :, 0], terms[:, 1, :, 1], terms[:, 1, :, 2] = z * x, z * y, -1
     flow = np.stack([now[..., 1] * x - now[..., 0] * y, z * (now[..., 0] * x + now[..., 1] * y) - now[..., 2]], 1)
-    usable = found & (instances.depths > 0)
     terms = (terms / np.where(usable, instances.depths, 1)[:, None, :, None]).reshape(count, -1, 3)
 
     # The fit starts from the median flow, so that points on the background do not lead it astray.
     ranked = np.sort(np.where(usable[:, None], flow, np.inf), 2)
-    middle = np.take_along_axis(ranked, (usable.sum(1) // 2)[:, None, None], 2)
+    middle = ranked[np.arange(count), :, usable.sum(1) // 2, None]
     middle = np.where(np.isfinite(middle), middle, 0)
     noise = (FLOW_NOISE[0] * view.pixel_angle) ** 2 + FLOW_NOISE[1] ** 2 * (middle**2).sum(1)
     errors, flow = flow - middle, flow.reshape(count, -1, 1)
@@ -106,4 +109,4 @@ def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray,
     # The points' windows overlap, so their errors are not independent.
     # A window on a narrow instance also follows the background.
     narrowness = NARROW / (instances.boxes[:, 2] - instances.boxes[:, 0])
-    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * (points / 2 * (1 + narrowness**4))[:, None, None])
+    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * (OVERLAP * (1 + narrowness**4))[:, None, None])

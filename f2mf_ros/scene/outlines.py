@@ -47,6 +47,7 @@ class Outlines(NamedTuple):
     below: np.ndarray  # the role of what the column stands on
     feet: np.ndarray  # Nx3 rays of unit range to the lower edge
     drop: np.ndarray  # of those rays
+    head_slope: np.ndarray  # of the rays to the upper edge
 
 
 def _columns(roles: np.ndarray, role: int) -> np.ndarray:
@@ -70,7 +71,8 @@ def _columns(roles: np.ndarray, role: int) -> np.ndarray:
     if not len(order):
         return np.zeros((5, 0), int)
     region, x, first, after = region[order], x[order], first[order] + top, after[order] + top
-    changes = np.flatnonzero(np.diff(region * width + x, prepend=-1, append=-1))
+    keys = np.concatenate([[-1], region * width + x, [-1]])
+    changes = np.flatnonzero(keys[1:] != keys[:-1])
     upper, lower = changes[:-1], changes[1:] - 1
     inside = (first[lower] + after[lower]) // 2
     return np.array([region[upper] * len(ROLES) + role, x[upper] + left, first[upper], after[lower], inside])
@@ -85,9 +87,11 @@ def find_outlines(labels: np.ndarray, roles: np.ndarray, view: View, ground: Gro
         return None
     rows = len(roles)
     below = np.where(bottom < rows, roles[np.minimum(bottom + FOOT_GAP, rows - 1), x], UNKNOWN)
-    feet = at_unit_range(view.rays(np.stack([x, bottom - 0.5], 1)))
+    feet, heads = at_unit_range(view.rays(np.array([[x, bottom - 0.5], [x, top - 0.5]]).swapaxes(1, 2)))
     starts = np.flatnonzero(np.diff(region, prepend=-1))
-    return Outlines(starts, x, top, bottom, region % len(ROLES), labels[inside, x], below, feet, ground.drop(feet))
+    return Outlines(
+        starts, x, top, bottom, region % len(ROLES), labels[inside, x], below, feet, ground.drop(feet), heads[:, 2]
+    )
 
 
 def split_outlines(outlines: Outlines, categories: Categories) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from f2mf_ros.scene.grid import (
 )
 from f2mf_ros.scene.lens import View
 from f2mf_ros.scene.tracks import Tracks, boxes_at, outer, spread_after
+from f2mf_ros.system.lazy import lazy
 
 HALF_WIDTH = 1.0  # metres from the vehicle's centre line to its side, for the time to contact
 CONTACT_TIMES = np.arange(0, 8.01, 0.5)  # seconds at which the two paths are compared
@@ -77,6 +77,7 @@ class Viewpoint(NamedTuple):
     pose: np.ndarray  # 4x4, in the vehicle's frame
     slope: np.ndarray  # of the ground
     velocity: np.ndarray  # x and y
+    speeding_up: float  # the acceleration as a share of the speed
     speed_error: float
     yaw_rate: float
     box_scale: np.ndarray  # with `box_offset`, from a box in the label map to one in the camera's picture
@@ -127,7 +128,7 @@ class Scene:
         self._objects: dict[float, list[Object]] = {}
         self._grids: dict[float, np.ndarray] = {}
 
-    @cached_property
+    @lazy
     def camera(self) -> Camera | None:
         """With the mounting that was used, whether given or learnt. None if nothing is in metres."""
         return replace(self._camera, pose=self._viewpoint.pose) if self._camera and self.status.metric else None
@@ -183,16 +184,16 @@ class Scene:
             self._grids[horizon] = with_footprints(self._fixed_cells, self._origin, footprints, covariances, peaks)
         return self._grids[horizon]
 
-    @cached_property
+    @lazy
     def _origin(self) -> np.ndarray:
         return grid_origin(self._viewpoint.view)
 
-    @cached_property
+    @lazy
     def _fixed_cells(self) -> np.ndarray:
         view, pose, slope = self._viewpoint[:3]
         return fixed_cells(self._roles, view, slope, pose[2, 3], self._origin)
 
-    @cached_property
+    @lazy
     def _shapes(self) -> Shapes:
         """A footprint is the ground under an object's visible side, and behind that as far as its kind reaches."""
         tracks = self._tracks
@@ -218,7 +219,7 @@ class Scene:
             self._forecasts[horizon] = Forecasts(positions, covariances, positions[:, None] + self._shapes.footprints)
         return self._forecasts[horizon]
 
-    @cached_property
+    @lazy
     def _contact_times(self) -> np.ndarray:
         """When each footprint, at its velocity, reaches the vehicle's width level with the camera."""
         state, (places, turns) = self._tracks.state, self._viewpoint.after(CONTACT_TIMES)
@@ -242,6 +243,9 @@ class Scene:
             return []
         positions, covariances, footprints = self._forecast(horizon)
         place, turn = viewpoint.after(horizon)
+        if viewpoint.speeding_up:  # A vehicle that brakes stops at last, and does not then reverse.
+            moving_for = min(horizon, -1 / viewpoint.speeding_up) if viewpoint.speeding_up < 0 else horizon
+            place = place * (moving_for + viewpoint.speeding_up * moving_for**2 / 2) / max(horizon, 1e-9)
         boxes = boxes_at(tracks, positions - place, viewpoint.view, float(turn))
         fields: list[Sequence] = [
             tracks.ids.astype(int).tolist(),

@@ -126,7 +126,7 @@ def _fit_roll(points: RoadPoints, ground: Ground) -> float | None:
     errors = np.zeros_like(parallax)
     for _ in range(3):
         weighted = terms.T / (variance + errors**2)
-        covariance = np.linalg.inv(weighted @ terms + 1e-6 * np.eye(2))
+        covariance = cv2.invert(weighted @ terms + 1e-6 * np.eye(2))[1]
         sideways, upwards = line = covariance @ weighted @ parallax
         errors = parallax - terms @ line
     return float(-sideways / upwards) if covariance[0, 0] < (LARGEST_ROLL_ERROR * upwards) ** 2 else None

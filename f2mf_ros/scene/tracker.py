@@ -16,6 +16,7 @@ from f2mf_ros.scene.keypoints import Picture, best_corners, follow_back
 from f2mf_ros.scene.lens import Lens, View, turn_matrix
 from f2mf_ros.scene.measurements import Movements, correct_ground, measure_movements, measure_ranges
 from f2mf_ros.scene.mounting import Mounting
+from f2mf_ros.scene.odometry import DRIVING
 from f2mf_ros.scene.results import Scene, Status, Viewpoint
 from f2mf_ros.scene.tracks import Tracker, measure, with_parked_at_rest
 
@@ -124,7 +125,7 @@ class SceneTracker:
         points = _still_points(picture)
         count = len(points)
         if instances is not None:
-            points = np.concatenate([points, instances.points.reshape(-1, 2)])
+            points = np.concatenate([points, instances.points[instances.depths > 0]])
         places, found = follow_back(picture.grey, earlier, points, LEVELS)
         rays = self._view.rays(np.array([points, places]))
         step = self._ego.step(self._view, picture, rays[:, :count][:, found[:count]], pose, seconds)
@@ -188,6 +189,7 @@ class SceneTracker:
             self._mounting.pose,
             self._ground.slope,
             self._ego.velocity,
+            self._ego.acceleration / self._ego.speed if abs(self._ego.speed) > DRIVING else 0.0,
             self._ego.speed_error,
             self._ego.yaw_rate,
             self._box_scale,
@@ -206,11 +208,9 @@ def _still_points(picture: Picture) -> np.ndarray:
     allowed = roles < PERSON
     allowed[low:] = roles[low:] == FIXED
     points = best_corners(picture.strength, allowed, CELL, POINTS)
-    return (
-        points
-        if len(points) >= POINTS / 3
-        else best_corners(picture.strength, allowed | (roles == GROUND), CELL, POINTS)
-    )
+    if len(points) >= POINTS / 3:
+        return points
+    return best_corners(picture.strength, allowed | (roles == GROUND), CELL, POINTS)
 
 
 def _alike(first: Camera | None, second: Camera | None) -> bool:
