@@ -50,13 +50,13 @@ class ForecasterNode(BaseNode[ForecasterParameters]):
         self._maps = self.own(OutputGroup(self, {}))
         self._scene = self.own(SceneOutputs(self))
         self._slot = self.own(PipelineSlot(self))
-        self._jobs = self.own(Jobs(self, device_worker(self.settings.device)))
         self._advertise(self.settings.horizons)
         self._features = None
         if self._observations_in:
             self._observations_in.subscribe(lambda handover: self._take(lambda _: handover), lambda: self.active)
         else:
             self._features = self.own(FeaturesInput(self, self._take, self._wants_pictures))
+        self._jobs = self.own(Jobs(self, device_worker(self.settings.device)))  # last, so that it is closed first
 
     def apply(self, settings: ForecasterParameters) -> None:
         if pipeline := self._slot.pipeline:

@@ -111,7 +111,7 @@ def _fitted(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def _record(settings: dict[str, Any], video: VideoWriter) -> dict[tuple[float, str], Confusion]:
     settings = {**settings, "rate": 0.0, "loop": False, "use_sim_time": True}
     options = [f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
-    quiet = ["--log-level", "camera:=error", "--log-level", "forecaster:=error"]
+    quiet = [word for node in ("camera", "forecaster", "player") for word in ("--log-level", f"{node}:=error")]
     nodes = set_up("perception_node", ["--ros-args", *quiet, *(word for option in options for word in ("-p", option))])
     player, executor = nodes[0], SingleThreadedExecutor()
     try:

@@ -11,13 +11,18 @@ from sensor_msgs.msg import CameraInfo
 from f2mf_ros.frame import Camera
 from f2mf_ros.io.geometry import Geometry, is_rectified
 from f2mf_ros.io.images import TRANSPORTS
+from f2mf_ros.nodes.support.mailbox import Mailbox
 from f2mf_ros.nodes.support.node import DISCOVERY_S, BaseNode, every
 from f2mf_ros.nodes.support.outputs import is_installed, latched, message_class
 
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 ODOMETRY_TOPIC = "/odom"
 DEPTH = 100  # tf2_ros's own
-ANY_PUBLISHER = QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)  # matches reliable ones too
+
+
+def _from_any_publisher(depth: int = DEPTH) -> QoSProfile:
+    """Best effort matches reliable publishers too."""
+    return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 def camera_info_topic(node: BaseNode[Any]) -> str:
@@ -32,26 +37,28 @@ def camera_info_topic(node: BaseNode[Any]) -> str:
 
 
 class GeometryInput:
+    """Only one thread may use it, and it must be closed after that thread's jobs."""
+
     def __init__(self, node: BaseNode[Any]) -> None:
         settings, self._node = node.settings, node
         rectified = is_rectified(node.resolve_topic_name("image"))
         self._geometry = Geometry(settings.camera_height, settings.field_of_view, rectified)
         self.info: CameraInfo | None = None  # the latest
-        self._subscriptions: list[Any] = []
+        self._mailboxes: list[tuple[Mailbox, Callable[[Any], None]]] = []
         self._frame_id: str | None = None
         self._opened = time.monotonic()
         self._info_topic = camera_info_topic(node)
-        self._subscribe(CameraInfo, self._info_topic, self._on_info, ANY_PUBLISHER)
-        self._subscribe(Odometry, settings.odom or ODOMETRY_TOPIC, self._geometry.add_odometry, ANY_PUBLISHER)
+        self._subscribe(CameraInfo, self._info_topic, self._on_info, _from_any_publisher(1))
+        self._subscribe(Odometry, settings.odom or ODOMETRY_TOPIC, self._geometry.add_odometry, _from_any_publisher())
         if is_installed(TF_MESSAGE):
             self._subscribe(message_class(TF_MESSAGE), "/tf_static", self._geometry.add_transforms, latched(DEPTH))
         self._timers = {
-            "latched info": every(node, 0.5, self._look_for_latched_info),
+            "latched info": every(node, 1.0, self._look_for_latched_info),
             "tf": every(node, 0.5, self._look_for_mounting),
         }
 
-    def _subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile) -> None:
-        self._subscriptions.append(self._node.create_subscription(kind, topic, callback, qos))
+    def _subscribe(self, kind: Any, topic: str, reader: Callable[[Any], None], qos: QoSProfile) -> None:
+        self._mailboxes = [*self._mailboxes, (Mailbox(self._node, kind, topic, qos), reader)]
 
     def _on_info(self, info: CameraInfo) -> None:
         self.info = info
@@ -70,10 +77,13 @@ class GeometryInput:
             return
         self._timers["tf"].cancel()
         if is_installed(TF_MESSAGE) and not self._geometry.has_mounting(self._frame_id):
-            self._subscribe(message_class(TF_MESSAGE), "/tf", self._geometry.add_transforms, ANY_PUBLISHER)
+            self._subscribe(message_class(TF_MESSAGE), "/tf", self._geometry.add_transforms, _from_any_publisher())
 
     def at(self, stamp_ns: int, frame_id: str, size: tuple[int, int]) -> dict[str, Any]:
         """The `camera` and `pose` of a frame or an observation."""
+        for mailbox, reader in self._mailboxes:
+            for message in mailbox.take():
+                reader(message)
         self._frame_id = frame_id
         return {"camera": self._geometry.camera(frame_id, size), "pose": self._geometry.pose(stamp_ns)}
 
@@ -89,5 +99,5 @@ class GeometryInput:
     def close(self) -> None:
         for timer in self._timers.values():
             self._node.destroy_timer(timer)
-        for subscription in self._subscriptions:
-            self._node.destroy_subscription(subscription)
+        for mailbox, _ in self._mailboxes:
+            mailbox.close()

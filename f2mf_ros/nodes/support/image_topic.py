@@ -15,6 +15,7 @@ from f2mf_ros.nodes.support.outputs import is_installed, message_class
 from f2mf_ros.nodes.support.parameters import DecodingParameters
 from f2mf_ros.nodes.support.publishers import Publishers
 
+FOLLOW_S = 0.2  # how often the graph is searched for the publisher
 RAW_DEPTH = 5
 COMPRESSED_DEPTH = 100  # They are small, and one lost packet of a video spoils all frames up to the next key frame.
 OUR_IMAGES = ("/present/", "/forecast/", "/optical_flow/", "/objects/", "/view/", "/legend")
@@ -36,7 +37,7 @@ class ImageSubscription:
         self.offer: Offer | None = None
         self._publishers = Publishers()
         self._subscription: Any = None
-        self._timer = every(node, 0.1, self._follow)
+        self._timer = every(node, FOLLOW_S, self._follow)
 
     def _find_offer(self) -> Offer | None:
         for topic in (self.topic + suffix for suffix in ("", *TRANSPORTS)):
