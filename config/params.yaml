@@ -1,5 +1,5 @@
 # The nodes' parameters, at their defaults. Copy this file, change it, and launch with params_file:=my_params.yaml.
-# Each name is also a launch argument, which wins over the file. docs/ros.md lists the player's parameters too.
+# Each name is also a launch argument, which wins over the file. docs/parameters.md lists the player's too.
 /**:
   ros__parameters:
     # Seconds ahead. Each gets its own topics, such as forecast/t180.

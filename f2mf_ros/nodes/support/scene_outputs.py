@@ -1,6 +1,7 @@
 """The topics of objects, grids and obstacles, and what the diagnostics say about them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from sensor_msgs.msg import Image
@@ -17,6 +18,12 @@ from f2mf_ros.scene.messages import SceneMessages
 OVERLAY, FROM_ABOVE = "objects/overlay", "objects/from_above"
 FROM_ABOVE_SIZE = (360, 640)
 OVERLAY_WIDTH = 640  # At a large camera's own size, RViz's panel would lose the thin lines and the captions.
+
+
+@lru_cache(1)
+def _messages_for(colors: tuple[tuple[str, tuple[int, int, int]], ...]) -> SceneMessages:
+    """It is kept, because it reuses the markers' constant parts."""
+    return SceneMessages(FILL, dict(colors))
 
 
 class SceneOutputs:
@@ -44,7 +51,7 @@ class SceneOutputs:
             return
         self._status, horizons = scene.status, pipeline.horizons
         colors = dict(zip(pipeline.classes, pipeline.colors, strict=True))
-        messages = SceneMessages(FILL, colors)
+        messages = _messages_for(tuple(colors.items()))
         for topic in messages.topics(horizons):
             outputs.publish(topic, messages.make, topic, scene, horizons)
         header, farthest = FILL.header(result.stamp_ns, handover.observation.frame_id), max(horizons)
