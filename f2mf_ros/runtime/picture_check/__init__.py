@@ -1,4 +1,4 @@
-"""Finds pictures that are of no use, repeated pictures, and changes of scene. docs/offline.md lists the faults.
+"""Finds pictures that are of no use, repeated pictures, and changes of scene. docs/camera-faults.md lists the faults.
 
 It looks at a fixed number of pixels, so its time does not depend on the camera's size. Grey levels run from 0 to 255.
 The thresholds were set on BDD100K's stills and on real drives; benchmarks/picture_check.py measures them.
