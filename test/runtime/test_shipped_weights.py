@@ -1,8 +1,11 @@
-"""What the shipped weights must get right, against the synthetic street's exact truth."""
+"""What the shipped weights must get right, against the synthetic street's exact truth and CamVid's human labels."""
 
 import numpy as np
+import pytest
 import torch
 
+from f2mf_ros.datasets.labelled import find_labelled
+from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.inference.backends import Backend
 from f2mf_ros.inference.fast import optimise
 from f2mf_ros.ops.confusion import Confusion
@@ -11,10 +14,43 @@ from f2mf_ros.runtime.engine import Engine
 from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
+# The measured mIoU of the present and of each horizon. A test fails one point lower, and prints what it measured.
+STREET_MIOU = {"default": (75.2, 70.6, 61.2), "rn18": (62.8, 54.8, 46.4)}
+CAMVID_MIOU = (71.4, 66.9, 56.8)
 
 
 def last(pipeline, frames):
     return [pipeline.step(frame.rgb, frame.stamp_ns) for frame in frames][-1]
+
+
+def assert_within_a_point(scores, measured):
+    figures = tuple(round(score.miou(), 1) for score in scores)
+    assert min(np.subtract(figures, measured)) > -1, f"measured {figures}"
+
+
+@pytest.mark.parametrize("weights", STREET_MIOU)
+def test_the_weights_keep_their_scores_on_the_street(pipeline, weights):
+    pipeline = pipeline if weights == "default" else Pipeline(weights=weights, device="cpu", fast=False)
+    frames, scores = street_frames(10, SIZE, 180), [Confusion(11) for _ in range(3)]
+    truth = [street(SIZE).render(0.18 * i).labels for i in range(len(frames))]
+    for i, frame in enumerate(frames[:7]):
+        result = pipeline.process(frame)
+        if i >= 3:
+            for score, ahead, shown in zip(scores, (0, 1, 3), (result, *result.forecasts), strict=True):
+                score.add(truth[i + ahead], shown.labels)
+    assert_within_a_point(scores, STREET_MIOU[weights])
+
+
+def test_the_default_weights_keep_their_scores_on_camvid(pipeline, data):
+    drive, scores = find_labelled(data / "camvid/val"), [Confusion(11) for _ in range(3)]
+    frames = [drive[i] for i in range(len(drive))]
+    pipeline = Pipeline((3 / 15, 8 / 15), engine=pipeline.engine)
+    for i, (rgb, _) in enumerate(frames[:93]):
+        result = pipeline.step(rgb, round(i * NS_PER_S / 15))
+        if i >= 9:
+            for score, ahead, shown in zip(scores, (0, 3, 8), (result, *result.forecasts), strict=True):
+                score.add(frames[i + ahead][1], shown.labels)
+    assert_within_a_point(scores, CAMVID_MIOU)
 
 
 def test_maps_and_flow_are_right_on_the_street(pipeline):
@@ -69,8 +105,3 @@ def test_the_weights_hold_up_in_half_precision():
         engine = Engine(backend=kind("torch", torch.device("cpu")), pixels=128 * 192)
         maps.append(last(Pipeline(engine=engine), street_frames(5, SIZE)).forecasts[1].labels)
     assert (maps[0] == maps[1]).mean() > 0.99
-
-
-def test_the_paper_s_model_is_shipped_by_name():
-    result = last(Pipeline(weights="rn18", device="cpu"), street_frames(4, SIZE, 180))
-    assert (result.forecasts[0].labels == street(SIZE).render(0.72).labels).mean() > 0.6
