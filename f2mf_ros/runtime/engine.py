@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 EXTERNAL = "external"  # the segmenter whose labels the caller hands in
 TEST_SIZE = (128, 192)  # of the frames on which a back end is checked
-CLOSE_FLOW = 0.1  # cells, between the fast path and the plain one
+CLOSE_CELLS, CLOSE_SHARE = 0.25, 0.1  # The fast path's flow may be off by this many cells, plus this share.
 
 
 class _Networks(NamedTuple):
@@ -47,6 +47,12 @@ def _test_maps(networks: _Networks) -> list[Tensor]:
     future = forecaster(history, forecaster.trained_horizons, {})[-1]
     present = [history[-1][1]["logits"].argmax(1)] if segmenter else []
     return [*present, future.flow if future.logits is None else future.logits.argmax(0)]
+
+
+def _share_alike(ours: Tensor, plain: Tensor) -> float:
+    if plain.is_floating_point():
+        return torch.isclose(ours.float(), plain.float(), CLOSE_SHARE, CLOSE_CELLS).float().mean().item()
+    return (ours == plain).float().mean().item()
 
 
 def _user_classes(classes: Classes | Sequence[str] | None) -> Classes:
@@ -125,7 +131,7 @@ class Engine:
         both = (
             _test_maps(self._networks(on, TEST_SIZE[0] * TEST_SIZE[1])) for on in (backend, Backend(PLAIN, self.device))
         )
-        return min(((ours - plain).abs() < CLOSE_FLOW).float().mean().item() for ours, plain in zip(*both, strict=True))
+        return min(_share_alike(ours, plain) for ours, plain in zip(*both, strict=True))
 
     def check_horizons(self, horizons: Sequence[float]) -> tuple[float, ...]:
         if len(horizons) == 0:

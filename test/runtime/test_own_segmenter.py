@@ -38,6 +38,7 @@ def miou(truth, labels):
 def test_labels_of_255_classes_are_forecast_better_than_by_copying(external):
     results = [external.step(f.rgb, f.stamp_ns, IDS[labels]) for f, labels in zip(FRAMES, TRUTH, strict=True)]
     result = results[6]
+    assert not external.engine.demoted
     assert np.array_equal(result.labels, IDS[TRUTH[6]])
     assert result.confidence.min() == 255
     for forecast, future in zip(result.forecasts, (TRUTH[8], TRUTH[11]), strict=True):

@@ -78,6 +78,14 @@ def test_a_late_frame_gets_its_own_labels_and_changes_nothing(tiny):
     assert np.array_equal(last.forecasts[0].labels, clean[6].forecasts[0].labels)
 
 
+def test_a_stamp_that_is_ahead_is_in_no_later_forecast(tiny):
+    frames = list(street_frames(12))
+    frames[6] = wrong = replace(frames[6], stamp_ns=frames[6].stamp_ns + 187 * MS)
+    later = [forecast for result in run(tiny, frames)[7:] for forecast in result.forecasts]
+    assert len(later) == 8
+    assert not any(wrong.stamp_ns in forecast.history_stamps for forecast in later)
+
+
 def test_a_change_of_size_refills_the_history(tiny):
     results = run(tiny, street_frames(9)[:5] + street_frames(9, (180, 320))[5:])
     assert [bool(result.forecasts) for result in results] == [False] * 3 + [True] * 2 + [False] * 3 + [True]
