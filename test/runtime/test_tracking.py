@@ -1,12 +1,15 @@
 """Objects and grids through `Pipeline`. test/scene/ has the tests of their accuracy."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from rosbags.highlevel import AnyReader
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.runtime import Camera, Pipeline
+from f2mf_ros.runtime.sinks import BagSink
 from f2mf_ros.scene import SceneTracker
 from support.drives import MS, street, street_frames
 
@@ -71,3 +74,15 @@ def test_the_tracker_runs_only_for_a_reader_and_catches_up_on_one_second(pipelin
 def test_a_repeated_frame_shows_the_objects_of_the_frame_that_it_repeats(pipeline):
     result, frame = list(drive(pipeline, 5))[-1], street_frames(5, SIZE)[-1]
     assert pipeline.process(replace(frame, stamp_ns=frame.stamp_ns + 50 * MS)).objects is result.objects
+
+
+def test_a_written_bag_has_the_objects_and_the_grids(pipeline, tmp_path):
+    pipeline = with_camera(pipeline)
+    with closing(BagSink(tmp_path / "bag", pipeline, ())) as sink:
+        for frame, result in zip(street_frames(5, SIZE), drive(pipeline, 5), strict=True):
+            sink.write(frame, result)
+    with AnyReader([tmp_path / "bag"]) as reader:
+        last = {link.topic: reader.deserialize(data, link.msgtype) for link, _, data in reader.messages()}
+    assert [track.id for track in last["/f2mf/objects"].objects] == [o.id for o in result.objects]
+    assert np.array_equal(last["/f2mf/forecast/t540/grid"].data, result.forecasts[1].grid.cells.ravel())
+    assert {"/f2mf/present/grid", "/f2mf/obstacles", "/f2mf/objects/markers"} < set(last)
