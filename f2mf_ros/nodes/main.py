@@ -58,11 +58,11 @@ def set_up(executable: str, command_line: Sequence[str]) -> list[Any]:
     from rclpy.signals import SignalHandlerOptions
 
     from f2mf_ros.nodes.executables import create_nodes
-    from f2mf_ros.nodes.support.parameter_files import with_uniform_lists
+    from f2mf_ros.nodes.support.parameter_files import mended_arguments
 
     logging.getLogger("f2mf_ros").addHandler(RosLog(rclpy.logging.get_logger(executable)))
     logging.getLogger("f2mf_ros").setLevel(logging.INFO)
-    with with_uniform_lists(command_line) as arguments:
+    with mended_arguments(command_line) as arguments:
         try:
             rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:  # arguments or a file that rcl cannot parse

@@ -78,8 +78,8 @@ def test_a_bad_setting_is_refused_with_the_cause(probe, executable, parameters, 
         probe.start(executable, **parameters)
 
 
-def parameter_file(tmp_path, text, encoding="utf-8"):
-    (tmp_path / "mine.yaml").write_text(text, encoding)
+def parameter_file(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text)
     return "--params-file", tmp_path / "mine.yaml"
 
 
@@ -118,6 +118,14 @@ def test_a_file_may_hold_other_nodes_nested_keys_and_whole_numbers_in_lists(prob
     camera, forecaster = running["camera"].settings, running["forecaster"].settings
     assert (camera.crop, camera.mask, camera.device) == ([0, 0, 1, 0.8], "no", "auto")
     assert (forecaster.horizons, forecaster.camera_height) == ([0.5, 1], 2)
+
+
+def test_a_later_setting_for_all_nodes_wins_over_a_node_s_own_section(probe, tmp_path):
+    text = "/**: {ros__parameters: {autostart: false}}\n/**/forecaster: {ros__parameters: {horizons: [0.9], mask: a}}"
+    (tmp_path / "launch").write_text("/**:\n  ros__parameters:\n    horizons: !!python/tuple\n    - 0.3\n")
+    files = *parameter_file(tmp_path, text), "--params-file", tmp_path / "launch"
+    settings = probe.start("forecaster_node", *files, mask="b")["forecaster"].settings
+    assert (settings.horizons, settings.mask) == ([0.3], "b")
 
 
 def test_our_nodes_keep_clear_of_the_names_in_rclpy_s(ros):

@@ -25,7 +25,7 @@ from f2mf_ros.nodes.executables import create_nodes
 from f2mf_ros.nodes.support.devices import LOADED
 from f2mf_ros.nodes.support.node import every
 from f2mf_ros.nodes.support.outputs import FILL
-from f2mf_ros.nodes.support.parameter_files import with_uniform_lists
+from f2mf_ros.nodes.support.parameter_files import mended_arguments
 
 PATIENCE_S = 60
 ENGINES = {}  # kept for later tests
@@ -93,8 +93,8 @@ class Running:
     """An executable's nodes in this process. Their diagnostics come five times as often, so tests wait less."""
 
     def __init__(self, executable, arguments):
-        with with_uniform_lists(arguments) as uniform:
-            self.nodes = create_nodes(executable, uniform)
+        with mended_arguments(arguments) as mended:
+            self.nodes = create_nodes(executable, mended)
         for node in self.nodes:
             if node.settings.autostart:
                 node.start()

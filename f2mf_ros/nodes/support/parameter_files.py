@@ -13,6 +13,7 @@ import yaml
 from f2mf_ros.errors import F2MFError
 
 FILE_OPTION, VALUE_OPTIONS = "--params-file", ("-p", "--param")
+ALL_NODES = "/**"
 PACKAGE_NAMES = {"f2mf", "f2mf_ros"}  # keys that people try for the package as a whole
 CAMERA = re.compile(r"([A-Za-z]\w*)=((?:/[A-Za-z_]\w*)+)(?:@(.+))?", re.ASCII)
 
@@ -41,12 +42,19 @@ def split_list(value: Any) -> Any:
     return [item.strip(" '\"") for item in value.strip().strip("[]").split(",")] if isinstance(value, str) else value
 
 
+class _Loader(yaml.SafeLoader):
+    """Launch writes its lists with a Python tag, which rcl ignores."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)
+
+
 def _load(path: str | Path) -> Any:
     try:
-        return yaml.safe_load(Path(path).read_bytes())
+        return yaml.load(Path(path).read_bytes(), _Loader)
     except OSError as error:
         raise F2MFError(f"cannot read the parameter file {path}: {error.strerror}") from error
-    except yaml.YAMLError:  # Either rcl explains it, or it is a Python tag from launch, which rcl ignores.
+    except yaml.YAMLError:  # rcl explains
         return None
 
 
@@ -78,21 +86,34 @@ def _as_floats(tree: Any) -> Any:
     return tree
 
 
-@contextmanager
-def with_uniform_lists(arguments: Sequence[str]) -> Iterator[list[str]]:
-    """The command line with lists such as [0, 0, 1, 0.8], which rcl refuses, made of floats alone.
+def _mended_file(path: str, set_later: set[str]) -> str | None:
+    """The file's new text, if it needs one. Adds the names that it sets for all nodes to `set_later`."""
+    tree = _load(path)
+    mended = _as_floats(tree)
+    for key, values in _sections(mended):
+        if key != ALL_NODES:  # rcl would let it win over /** in a later file, such as that of the launch arguments.
+            for name in set_later.intersection(values):
+                del values[name]
+    set_later.update(name for key, values in _sections(mended) if key == ALL_NODES for name in values)
+    return None if repr(mended) == repr(tree) else yaml.safe_dump(mended, sort_keys=False)
 
-    A file that has such a list is replaced by a temporary copy of the same name.
+
+@contextmanager
+def mended_arguments(arguments: Sequence[str]) -> Iterator[list[str]]:
+    """The command line with lists such as [0, 0, 1, 0.8], which rcl refuses, made of floats, and the last word winning.
+
+    A file that must change for that is replaced by a temporary copy of the same name.
     """
-    mended = list(arguments)
+    mended, set_later = list(arguments), set[str]()
     with ExitStack() as copies:
-        for index, (option, argument) in enumerate(pairwise(arguments), 1):
-            if option == FILE_OPTION and repr(uniform := _as_floats(tree := _load(argument))) != repr(tree):
+        for index, (option, argument) in reversed(list(enumerate(pairwise(arguments), 1))):
+            if option == FILE_OPTION and (text := _mended_file(argument, set_later)) is not None:
                 copy = Path(copies.enter_context(TemporaryDirectory()), Path(argument).name)
-                copy.write_text(yaml.safe_dump(uniform, sort_keys=False))
+                copy.write_text(text)
                 mended[index] = str(copy)
             elif option in VALUE_OPTIONS:
                 name, _, text = argument.partition(":=")
+                set_later.add(name)
                 with suppress(yaml.YAMLError):  # rcl explains
                     if isinstance(value := yaml.safe_load(text), list) and (uniform := _as_floats(value)) is not value:
                         mended[index] = f"{name}:={uniform}"
