@@ -123,6 +123,16 @@ def test_the_player_replays_a_bag_s_geometry_on_the_pictures_timeline(probe, dat
     assert images[0].header.frame_id in {entry.child_frame_id for entry in static[-1].transforms}
 
 
+def test_a_real_drive_is_forecast_through_the_nodes(probe, data):
+    forecasts, objects = probe.listen("forecast/t540", Forecast), probe.listen("objects", Objects)
+    probe.start("perception_node", source=data / "odometry" / "kitti_0005", rate=0, use_sim_time=True, device="cpu")
+    until(lambda: len(forecasts) > 10)
+    status = probe.status("forecaster")
+    assert float(status["t540_miou"]) > float(status["t540_copy_miou"])
+    assert (status["geometry"], status["ego-motion"]) == ("known", "odometry")
+    assert any(track.class_name == "bicyclist" and 4 < track.states[0].x < 12 for track in objects[8].objects)
+
+
 @pytest.mark.parametrize("angle", [0, 1e-9, 0.3, 2.5, math.pi])
 def test_a_pose_survives_its_message(angle):
     pose = street().camera.pose @ np.array(

@@ -71,6 +71,7 @@ def test_the_parameter_file_and_the_docs_follow_the_declarations():
         ("perception_node", {"cameras": "[front]"}, "must look like front=/camera/image_raw"),
         ("camera_node", {"labels": "mine", "segmenter": "mine.onnx", "classes": "a,b"}, "not both"),
         ("camera_node", {"segmenter": "external", "classes": "a,b"}, "set labels"),
+        ("camera_node", {"road_classes": "road"}, "are for your own segmenter"),
     ],
 )
 def test_a_bad_setting_is_refused_with_the_cause(probe, executable, parameters, words):

@@ -26,6 +26,8 @@ def _shared_engine(settings: PipelineParameters, names: Sequence[str] | None) ->
         raise F2MFError("give your own segmenter either as a topic in labels or as a file in segmenter, not both")
     if settings.segmenter == "external" and not settings.labels:
         raise F2MFError("an external segmenter needs its topic: set labels")
+    if not (settings.labels or settings.segmenter) and any(settings.road_classes + settings.moving_classes):
+        raise F2MFError("road_classes and moving_classes are for your own segmenter: set labels or segmenter too")
     classes = names and named_classes(names, road=_given(settings.road_classes), moving=_given(settings.moving_classes))
     size = (settings.input_size[0], settings.input_size[1]) if any(settings.input_size) else None
     scaling: Any = tuple(settings.input_mean), tuple(settings.input_std), settings.input_scale
