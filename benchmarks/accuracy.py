@@ -1,10 +1,12 @@
-"""Print the tables of docs/accuracy.md.
+"""Print the tables of docs/accuracy.md. DATA holds camvid/, drives/val/, drives/other/ and drives/jaad_people.csv.
 
-python benchmarks/accuracy.py DATA [--weights NAME] [--camvid-only]    # DATA holds camvid/ and drives/val/
+python benchmarks/accuracy.py DATA [--weights NAME] [--only camvid --only human --only people --only drives ...]
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,25 @@ import numpy as np
 import typer
 from tabulate import tabulate
 
+from f2mf_ros.classes import UNLABELLED
+from f2mf_ros.datasets.boxes import Box
+from f2mf_ros.datasets.tables import read_table
+from f2mf_ros.evaluation.metrics import Calibration
 from f2mf_ros.evaluation.scoring import evaluate
 from f2mf_ros.evaluation.sequences import open_material
 from f2mf_ros.frame import NS_PER_S, ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
-from f2mf_ros.models.weights import load_weights
 from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime import Pipeline
+from f2mf_ros.runtime.engine import Engine
 from f2mf_ros.system.memory import keep_freed_memory
 
 HORIZONS = (0.2, 0.533)
 COLUMNS = [f"{horizon} s" for horizon in HORIZONS]
+CAMVID = ReadOptions(fps=15)
+CAMVID_FRAMES = range(9, 93)  # that are forecast from
+JAAD_RATE = 30
+LEAST_HEIGHT, LEAST_MARKED = 24, 0.1  # of a person's box: pixels, and the share that the map must give to people
 
 
 def show(title: str, rows: Iterable[Iterable[Any]], columns: list[str]) -> None:
@@ -33,22 +43,56 @@ def pair(scores: dict[str, Any]) -> str:
     return f"{scores['all']:.1f} / {scores['moving']:.1f}"
 
 
-def camvid(pipeline: Pipeline, folder: Path) -> None:
-    test = evaluate(pipeline, open_material(str(folder / "test"), ReadOptions()))["present"]
-    show(f"CamVid test: {pair(test)}", [[f"{iou:.0f}" for iou in test["classes"].values()]], list(test["classes"]))
-    horizons = evaluate(pipeline, open_material(str(folder / "val"), ReadOptions(fps=15)))["horizons"]
+def show_camvid(title: str, horizons: list[dict[str, Any]]) -> None:
     rows = [[name, *(pair(horizon["methods"][name]) for horizon in horizons)] for name in horizons[0]["methods"]]
-    show(
-        "CamVid val",
-        [*rows, ["calibration error", *(f"{h['calibration_error']:.3f}" for h in horizons)]],
-        ["", *COLUMNS],
-    )
+    show(title, [*rows, ["calibration error", *(f"{h['calibration_error']:.3f}" for h in horizons)]], ["", *COLUMNS])
+
+
+def show_reliability(pipeline: Pipeline, frames: list, truths: list[np.ndarray], road_users: list[str]) -> None:
+    """Of the pixels that got a probability of being a road user, the share that the human labels then gave to one."""
+    ids = [pipeline.classes.index(name) for name in road_users]
+    counts = [Calibration() for _ in HORIZONS]
+    pipeline.reset()
+    for number, frame in enumerate(frames[: CAMVID_FRAMES.stop]):
+        forecasts = pipeline.process(frame).forecasts
+        for forecast, count in zip(forecasts if number in CAMVID_FRAMES else [], counts, strict=False):
+            truth = truths[number + round(forecast.horizon * CAMVID.fps)]
+            given = (255 * forecast.probability(*road_users)).round()
+            count.add(given[truth != UNLABELLED], np.isin(truth, ids)[truth != UNLABELLED])
+    rows = [
+        [column, *(f"{point['value']:.2f}: {point['right']:.2f}" for point in count.curve(5))]
+        for column, count in zip(COLUMNS, counts, strict=True)
+    ]
+    show("The probability of a road user: how often it was one", rows, [])
+
+
+def camvid(pipeline: Pipeline, data: Path) -> None:
+    material = open_material(str(data / "camvid" / "val"), CAMVID)
+    sequence, classes = list(*material.sequences), pipeline.engine.classes
+    horizons = evaluate(pipeline, replace(material, sequences=[sequence]))["horizons"]
+    show_camvid("CamVid val", horizons)
     rows = [
         [f"{name}, {h['seconds']} s", *(f"{iou:.0f}" for iou in h["methods"][name]["classes"].values())]
         for h in horizons
         for name in ("forecast", "flow warp")
     ]
     show("CamVid val by class", rows, ["", *pipeline.classes])
+    show_reliability(pipeline, *map(list, zip(*sequence, strict=True)), [classes.names[i] for i in classes.moving])
+
+
+def human(device: str, data: Path) -> None:
+    """The motion forecaster, with the human labels as the segmenter, under shuffled ids."""
+    material = open_material(str(data / "camvid" / "val"), CAMVID)
+    classes, sequence = material.classes, list(*material.sequences)
+    order, shuffled = np.random.default_rng(0).permutation(len(classes)), np.full(256, UNLABELLED, np.uint8)
+    shuffled[order] = np.arange(len(classes))
+    pipeline = Pipeline(HORIZONS, device, segmenter="external", classes=[classes.names[i] for i in order])
+    sequence = [(replace(frame, labels=shuffled[labels]), labels) for frame, labels in sequence]
+    show_camvid(
+        "CamVid val from its human labels", evaluate(pipeline, replace(material, sequences=[sequence]))["horizons"]
+    )
+    frames = [frame for frame, _ in sequence]
+    show_reliability(pipeline, frames, [frame.labels for frame in frames], [classes.names[i] for i in classes.moving])
 
 
 def self_consistency(pipeline: Pipeline, drives: list[str]) -> None:
@@ -56,14 +100,33 @@ def self_consistency(pipeline: Pipeline, drives: list[str]) -> None:
     for drive in drives:
         horizons = evaluate(pipeline, open_material(drive, ReadOptions()))["horizons"]
         methods = [h["methods"][name] for h in horizons for name in ("forecast", "flow warp", "copy last")]
-        scores[Path(drive).stem] = [[method["all"], method["moving"]] for method in methods]
+        scores[Path(drive).stem] = [method["all"] for method in methods]
     scores["mean"] = np.mean(list(scores.values()), 0).tolist()
-    rows = [[name, *(f"{whole:.1f} / {moving:.1f}" for whole, moving in row)] for name, row in scores.items()]
-    show(
-        "Self-consistency",
-        rows,
-        ["", *(name for column in COLUMNS for name in (f"forecast, {column}", "flow warp", "copy"))],
-    )
+    rows = [[name, *(f"{score:.1f}" for score in row)] for name, row in scores.items()]
+    columns = [name for column in COLUMNS for name in (f"forecast, {column}", "flow warp", "copy")]
+    show("Self-consistency", rows, ["", *columns])
+
+
+def people(engine: Engine, data: Path) -> None:
+    """How many of JAAD's people are marked where they are, in the present map and in the forecast from 1 s before."""
+    boxes = defaultdict(list)
+    columns = ("clip", "frame", "person", "left", "top", "right", "bottom")
+    for clip, number, person, *edges in read_table(data / "drives" / "jaad_people.csv", *columns):
+        if (box := Box("person", *map(float, edges))).bottom - box.top >= LEAST_HEIGHT and person != "-1":
+            boxes[clip, int(number)].append(box)
+    found, pipeline = [], Pipeline([1.0], engine=engine)
+    for drive in sorted((data / "drives" / "val").glob("jaad_*")):
+        pipeline.reset()
+        results = deque(maxlen=JAAD_RATE + 1)
+        for number, frame in enumerate(open_source(drive)):
+            results.append(pipeline.process(frame))
+            if len(results) > JAAD_RATE and results[0].forecasts:
+                maps = results[-1].labels, results[0].forecasts[0].labels, results[0].labels
+                for box in boxes[drive.stem, number]:
+                    marked = [np.isin(labels[box.window()], engine.classes.people).mean() for labels in maps]
+                    found.append(np.greater_equal(marked, LEAST_MARKED))
+    shares = [f"{share:.0%}" for share in np.mean(found, 0)]
+    show(f"People found, of {len(found)} boxes", [shares], ["present", "forecast, 1 s", "copy, 1 s"])
 
 
 def rates(pipeline: Pipeline, drive: str) -> None:
@@ -76,18 +139,15 @@ def rates(pipeline: Pipeline, drive: str) -> None:
         for slot, horizon in enumerate(HORIZONS):
             confusion = Confusion(len(pipeline.classes))
             for i in range(18, len(frames) - 16, 6):
-                confusion.add(presents[i + round(30 * horizon)].labels, results[i].forecasts[slot].labels)
-            table[f"{30 // stride} Hz"].append(f"{confusion.miou():.1f}")
+                confusion.add(presents[i + round(JAAD_RATE * horizon)].labels, results[i].forecasts[slot].labels)
+            table[f"{JAAD_RATE // stride} Hz"].append(f"{confusion.miou():.1f}")
     show(f"{Path(drive).stem} at three rates", [[name, *row] for name, row in table.items()], ["", *COLUMNS])
     maps = np.array(
         [[shown.labels[::4, ::4] for shown in (r.present, *r.forecasts)] for r in presents.values() if r.forecasts]
     )
     flicker = ((maps[:-2] == maps[2:]) & (maps[:-2] != maps[1:-1])).mean((0, 2, 3))
-    show(
-        "Flicker at 30 Hz: pixels that change class for one frame",
-        [[f"{share:.2%}" for share in flicker]],
-        ["present", *COLUMNS],
-    )
+    title = "Flicker at 30 Hz: pixels that change class for one frame"
+    show(title, [[f"{share:.2%}" for share in flicker]], ["present", *COLUMNS])
 
 
 def still(pipeline: Pipeline, drives: list[str]) -> None:
@@ -97,26 +157,38 @@ def still(pipeline: Pipeline, drives: list[str]) -> None:
             pipeline.reset()
             rgb = next(open_source(drive)).rgb
             for i in range(5):
-                result = pipeline.step(
-                    (rgb + rng.normal(0, noise, rgb.shape)).round().clip(0, 255).astype(np.uint8), i * NS_PER_S // 10
-                )
+                noisy = (rgb + rng.normal(0, noise, rgb.shape)).round().clip(0, 255).astype(np.uint8)
+                result = pipeline.step(noisy, i * NS_PER_S // 10)
             shares = [(forecast.labels == result.labels).mean() for forecast in result.forecasts]
             worst[noise] = np.minimum(worst.get(noise, 1), shares)
     rows = [[f"noise of {noise} levels", *(f"{share:.1%}" for share in shares)] for noise, shares in worst.items()]
     show("A still scene: forecast = present, on the worst drive's first frame", rows, ["", *COLUMNS])
 
 
-def main(data: Path, weights: str = "default", device: str = "auto", camvid_only: bool = False) -> None:
+def main(
+    data: Path,
+    weights: str = "default",
+    device: str = "auto",
+    only: list[str] | None = None,
+    drive: list[str] | None = None,
+) -> None:
+    """`drive` replaces those of drives/val and drives/other in the table `drives`."""
     keep_freed_memory()
-    config = load_weights(weights).forecaster.config
-    horizons = HORIZONS if config.covers(HORIZONS) else config.horizons  # The same frames are nearest to the paper's.
-    pipeline, drives = Pipeline(horizons, device, weights), find_drives([data / "drives" / "val"])
-    camvid(pipeline, data / "camvid")
-    if camvid_only:
-        return
-    still(pipeline, drives)
-    rates(pipeline, str(data / "drives" / "val" / "jaad_0067.mp4"))
-    self_consistency(pipeline, drives)
+    engine = Engine(weights, device)
+    config = engine.weights.forecaster.config
+    # The same frames are nearest to the paper's horizons.
+    pipeline = Pipeline(HORIZONS if config.covers(HORIZONS) else config.horizons, engine=engine)
+    val = data / "drives" / "val"
+    tables = {
+        "camvid": partial(camvid, pipeline, data),
+        "human": partial(human, device, data),
+        "people": partial(people, engine, data),
+        "still": partial(still, pipeline, find_drives([val])),
+        "rates": partial(rates, pipeline, str(val / "jaad_0067.mp4")),
+        "drives": partial(self_consistency, pipeline, find_drives(drive or [val, data / "drives" / "other"])),
+    }
+    for name in only or tables:
+        tables[name]()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Print the tables of docs/speed.md that need no ROS.
 
-python benchmarks/speed.py [--source DRIVE] [--only rivals --only operators --only floors --only sizes]
+python benchmarks/speed.py [--source DRIVE] [--only bars --only rivals --only operators --only floors --only sizes]
 python benchmarks/speed.py --device cuda --size 2048x1024
 """
 
@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 
 import f2mf_ros  # isort: skip  # noqa: F401  (before torch, as in the nodes and the commands)
 
@@ -41,7 +41,8 @@ from f2mf_ros.system.memory import keep_freed_memory
 SIZES = ((360, 640), (375, 1242), (1080, 1920), (2160, 3840))
 FIVE = (0.1, 0.18, 0.36, 0.54, 1.0)
 STEP_NS = 100_000_000
-WARM_UP = 7
+WARM_UP = 10  # frames, which fill the history at 30 Hz
+TAIL_FRAMES = 300  # for a 99th percentile
 
 Contender = Callable[[np.ndarray, int], object]
 
@@ -99,8 +100,22 @@ def paired(estimate: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Contende
     return lambda rgb, _: recent.append(rgb) or estimate(recent[0], recent[-1])
 
 
-def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tuple[int, int]) -> dict[str, float]:
-    """The median milliseconds of each. They take turns on each frame."""
+def from_labels(device: torch.device, classes: int) -> Contender:
+    """The motion forecaster on a user's labels, here the picture's brightness, and its label maps."""
+    pipeline = Pipeline(device=str(device), segmenter="external", classes=[f"class {i}" for i in range(classes)])
+    table = (np.arange(256) * classes // 256).astype(np.uint8)
+
+    def step(rgb: np.ndarray, number: int) -> object:
+        result = pipeline.step(rgb, number * STEP_NS, labels=cv2.LUT(cv2.extractChannel(rgb, 1), table))
+        return [forecast.labels for forecast in result.forecasts]
+
+    return step
+
+
+def frame_times(
+    contenders: dict[str, Contender], pictures: Iterable[np.ndarray], size: tuple[int, int]
+) -> dict[str, list[float]]:
+    """Milliseconds. The contenders take turns on each frame."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for number, picture in enumerate(pictures):
         rgb = cv2.resize(picture, size[::-1])
@@ -108,7 +123,29 @@ def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tup
             started = time.perf_counter()
             step(rgb, number)
             times[name].append(1000 * (time.perf_counter() - started))
-    return {name: float(np.median(ms[WARM_UP:])) for name, ms in times.items()}
+    return {name: ms[WARM_UP:] for name, ms in times.items()}
+
+
+def race(contenders: dict[str, Contender], pictures: list[np.ndarray], size: tuple[int, int]) -> dict[str, float]:
+    return {name: float(np.median(ms)) for name, ms in frame_times(contenders, pictures, size).items()}
+
+
+def bars(device: torch.device, pictures: list[np.ndarray], size: tuple[int, int]) -> None:
+    """The headline figures, in under a minute."""
+    engine = Engine(backend=Backend("auto", device))
+    paper = Engine("rn18", backend=Backend(PLAIN, device), pixels=size[0] * size[1])
+    contenders = {
+        "default": ours(engine),
+        "its segmenter and the DIS flow warp": warped(engine),
+        "F2MF-RN18, stock": plainly(paper, stock.stock_operators),
+        "your labels, 10 classes": from_labels(device, 10),
+        "your labels, 250 classes": from_labels(device, 250),
+    }
+    times = race(contenders, pictures, size)
+    show([[name, ms, ms / times["default"]] for name, ms in times.items()], "", "ms", "times the default's")
+    back_and_forth = islice(cycle(pictures + pictures[-2:0:-1]), WARM_UP + TAIL_FRAMES)
+    middle, tail = np.percentile(frame_times({"": ours(engine)}, back_and_forth, size)[""], (50, 99))
+    print(f"\nthe default alone: p50 {middle:.1f} ms, p99 {tail:.1f} ms, which is {tail / middle:.2f} times that")
 
 
 def rivals(device: torch.device, pictures: list[np.ndarray], size: tuple[int, int]) -> None:
@@ -162,7 +199,6 @@ def operators(device: torch.device) -> None:
     layer = ((8, 128, 16, 32), (8, 18, 16, 32), (128, 128, 3, 3))
     rows = [row("deformable convolution, training step, 8x128x16x32", deform_conv2d, stock.deform, *layer, train=True)]
     for name, shape, window, step in (
-        ("the default", (3, 32, 13, 26), 5, 1),
         ("F2MF-RN18", (3, 128, 16, 32), 9, 1),
         ("FlowNetC", (1, 256, 48, 64), 21, 2),
     ):
@@ -214,8 +250,6 @@ def sizes(device: torch.device, pictures: list[np.ndarray]) -> None:
             "unrefined": paired(partial(estimate, refine=False)),
             "DIS medium": paired(dis_flow),
         }
-        for number in range(-WARM_UP, 0):  # At 30 Hz the history takes longer to fill.
-            contenders["at 30 Hz"](cv2.resize(pictures[0], size[::-1]), number)
         results.append([f"{size[1]}x{size[0]}", *race(contenders, pictures, size).values()])
     show(results, "ms", *contenders)
 
@@ -224,7 +258,7 @@ def main(
     source: str = "street",
     device: str = "auto",
     size: str = "1024x512",
-    frames: int = 22,
+    frames: int = 25,
     only: list[str] | None = None,
 ) -> None:
     keep_freed_memory()
@@ -232,6 +266,7 @@ def main(
     pictures = [frame.rgb for frame in islice(open_source(source), 0, 3 * frames, 3)]
     print(f"{describe_device(chosen)}, torch {torch.__version__}")
     tables = {
+        "bars": partial(bars, chosen, pictures, compared_at),
         "rivals": partial(rivals, chosen, pictures, compared_at),
         "operators": partial(operators, chosen),
         "floors": partial(floors, chosen, pictures, compared_at),
