@@ -15,6 +15,5 @@ def load_motion_checkpoint(name: str | Path = "default") -> Checkpoint:
 
 def load_motion_forecaster(name: str | Path = "default") -> tuple[MotionForecaster, Checkpoint]:
     checkpoint = load_motion_checkpoint(name)
-    forecaster = MotionForecaster(checkpoint.architecture(MotionConfig))
-    checkpoint.fill(forecaster)
-    return forecaster.eval().requires_grad_(False), checkpoint
+    config = checkpoint.architecture(MotionConfig)
+    return checkpoint.build(lambda: MotionForecaster(config)).eval().requires_grad_(False), checkpoint
