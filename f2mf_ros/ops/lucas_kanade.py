@@ -5,7 +5,6 @@ It goes from coarse to fine. At each level a cell may first take over a neighbou
 exact to a fraction of a pixel. Two equal pictures give no flow. Flow is in the units of `grids`.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -23,8 +22,7 @@ class Level(NamedTuple):
 
 
 # Each level is twice as fine as the one before. These were chosen by the photometric error on held-out drives.
-FAST = (Level(1, 0, 2), Level(1, 3, 1), Level(2, 3, 1), Level(2, 3, 1), Level(4, 2, 1))
-THOROUGH = (Level(1, 0, 4), Level(1, 3, 3), Level(1, 4, 2), Level(2, 3, 2), Level(4, 2, 2))  # for training targets
+LEVELS = (Level(1, 0, 2), Level(1, 3, 1), Level(2, 3, 1), Level(2, 3, 1), Level(4, 2, 1))
 
 DAMPING = 0.005  # holds a blank window at the flow that it has
 CONTRAST_FLOOR = 0.015  # of white; fainter texture is mostly noise
@@ -99,7 +97,7 @@ def _descend(first: Tensor, second: Tensor, flow: Tensor, window: float) -> tupl
 
 
 @torch.no_grad()
-def measure_flow(greys: Tensor, levels: Sequence[Level] = FAST) -> Tensor:
+def measure_flow(greys: Tensor) -> Tensor:
     """BxTxHxW pictures in 0..1 to the motion from each to the one before: Bx(T-1)x5x(H/4)x(W/4).
 
     The channels are the flow (2), the texture that it rests on along x and y (2), and the mismatch that is left (1).
@@ -108,7 +106,7 @@ def measure_flow(greys: Tensor, levels: Sequence[Level] = FAST) -> Tensor:
     with torch.autocast(greys.device.type, enabled=False):
         batch, frames = map(int, greys.shape[:2])
         flow = greys.new_zeros(batch * (frames - 1), 2, 1, 1, dtype=torch.float32)
-        for textures, level in zip(texture_pyramid(greys.float(), len(levels)), levels, strict=True):
+        for textures, level in zip(texture_pyramid(greys.float(), len(LEVELS)), LEVELS, strict=True):
             first, second = textures[:, 1:].flatten(0, 1)[:, None], textures[:, :-1].flatten(0, 1)[:, None]
             size = [max(int(side) // level.cell, 1) for side in first.shape[-2:]]
             flow = resize(flow, size).contiguous()

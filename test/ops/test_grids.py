@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from f2mf_ros.ops.grids import cells_per_unit, centres, length, read, smooth, splat_bilinear
-from f2mf_ros.ops.lucas_kanade import FAST, THOROUGH, measure_flow
+from f2mf_ros.ops.lucas_kanade import measure_flow
 
 
 def uniform_flow(like, x, y):
@@ -49,13 +49,12 @@ def texture():
     return sum(cv2.normalize(cv2.GaussianBlur(noise, (0, 0), s), None, 0, 1 / 3, cv2.NORM_MINMAX) for s in (1, 3, 8))
 
 
-@pytest.mark.parametrize("levels", [FAST, THOROUGH])
 @pytest.mark.parametrize(("shift", "gain"), [((0.3, -0.2), 1), ((9, 4), 1), ((-3, 1.5), 0.6)])
-def test_a_shift_is_measured_to_a_tenth_of_a_pixel_under_any_exposure(texture, levels, shift, gain):
+def test_a_shift_is_measured_to_a_tenth_of_a_pixel_under_any_exposure(texture, shift, gain):
     matrix = np.float32([[1, 0, shift[0]], [0, 1, shift[1]]])
     later = gain * cv2.warpAffine(texture, matrix, (160, 96), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
     pictures = torch.from_numpy(np.stack([texture, later]))[None]
-    pixels = measure_flow(pictures, levels)[0, 0, :2, 4:-4, 4:-4] * cells_per_unit(pictures)
+    pixels = measure_flow(pictures)[0, 0, :2, 4:-4, 4:-4] * cells_per_unit(pictures)
     assert (pixels + torch.tensor(shift).view(2, 1, 1)).norm(dim=0).median() < 0.1
 
 

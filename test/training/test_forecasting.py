@@ -82,7 +82,7 @@ def test_a_batch_depends_on_its_step_alone(drive):
     unbroken, resumed = (motion_task(drive, "augmentation.night=1") for _ in range(2))
     batches = [unbroken.batch(step) for step in range(6)]
     torch.testing.assert_close(resumed.batch(5), batches[5])
-    assert batches[3] is batches[1]
+    torch.testing.assert_close(batches[3]["flow"][:, :, 0], -batches[1]["flow"][:, :, 0].flip(-1))
     assert not torch.equal(batches[5]["steps"], batches[1]["steps"])
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from f2mf_ros.models.forecasting.forecaster import Timing
 from f2mf_ros.models.segmentation.swiftnet import SwiftNet
 from f2mf_ros.ops.grids import centres, length, read
-from f2mf_ros.ops.lucas_kanade import THOROUGH, measure_flow
+from f2mf_ros.ops.lucas_kanade import measure_flow
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.system import processes
 from f2mf_ros.training.data import sprites
@@ -46,7 +46,7 @@ def _weighed(flow: Tensor, opposite: Tensor) -> Tensor:
 def measure_future(greys: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """From the present and the frames after it, the flows to and from the BxN `targets` among those: BxNx3xHxW each."""
     rows = torch.arange(len(greys), device=greys.device)[:, None]
-    backward, forward = measure_flow(torch.cat([greys, greys.flip(1)]), THOROUGH)[:, :, :2].chunk(2)
+    backward, forward = measure_flow(torch.cat([greys, greys.flip(1)]))[:, :, :2].chunk(2)
     advance = _chain(forward.flip(1), forward=True)[rows, targets].flatten(0, 1)
     flow = _chain(backward, forward=False)[rows, targets].flatten(0, 1)
     return _weighed(advance, flow).unflatten(0, targets.shape), _weighed(flow, advance).unflatten(0, targets.shape)
@@ -81,6 +81,13 @@ class Examples:
     def appearance(self, seen: Tensor, clean: Tensor) -> Batch:
         """What the losses need of the Bx(T+N) pictures of the history and the targets."""
         return {"pictures": F.avg_pool2d(clean[:, self.now :, 0], 2)}
+
+    def varied(self, batch: Batch) -> Batch:
+        """Another batch at no cost, for every second use: its mirror image."""
+        mirrored = {name: maps.flip(-1) if maps.dim() > 2 else maps for name, maps in batch.items()}
+        for name in ("steps", "advance", "flow"):
+            mirrored[name][:, :, 0].neg_()
+        return mirrored
 
     def _film(self, rng: Rng) -> Filmed:
         odds = self.recipe.augmentation
@@ -124,7 +131,8 @@ class Examples:
             rngs = [np.random.default_rng([recipe.seed, generation, slot, i]) for i in mine]
             targets = np.array([[rng.integers(*among) for among in TARGETS] for rng in rngs])
             self._kept[slot] = generation, self._make([self._film(rng) for rng in rngs], targets, rngs)
-        return self._kept[slot][1]
+        batch = self._kept[slot][1]
+        return self.varied(batch) if step // recipe.kept_batches % 2 else batch
 
     @torch.no_grad()
     def held_out(self) -> list[tuple[str, Batch]]:
@@ -166,6 +174,10 @@ class SegmentedExamples(Examples):
         with torch.autocast(self.device.type, self._dtype, self._dtype is not None):
             features, logits, _ = self.segmenter(pictures.contiguous(memory_format=torch.channels_last))
         return features.half().contiguous(), logits.half().contiguous()
+
+    def varied(self, batch: Batch) -> Batch:
+        """The features of a mirrored picture are not the mirrored features."""
+        return batch
 
     def greys(self, pictures: Tensor) -> Tensor:
         return F.avg_pool2d(pictures.mean(1), 2)

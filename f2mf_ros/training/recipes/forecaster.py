@@ -39,11 +39,12 @@ class DriveRecipe(Recipe):
 
 class MotionRecipe(DriveRecipe):
     model: MotionConfig = MotionConfig()
-    photometric_loss: NonNegativeFloat = 1.0
+    photometric_loss: NonNegativeFloat = 3.0
 
 
 class ForecasterRecipe(DriveRecipe):
     model: FusionConfig
+    motion_rate: NonNegativeFloat = 0.3  # the motion network's share of the learning rate, as it starts trained
     flow_loss: NonNegativeFloat = 0.5
     feature_loss: NonNegativeFloat = 0.2  # the weight of the paper's three losses
     overlap_loss: NonNegativeFloat = 2.0

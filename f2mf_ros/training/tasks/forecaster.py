@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import ReadOptions
@@ -97,6 +97,11 @@ class ForecasterTask(Task):
             raise F2MFError(f"cannot start from {motion.path}: its layers are not those of the recipe") from error
         story = {"fingerprint": motion.fingerprint, **motion.card.training}
         self.card = self.card.model_copy(update={"training": {**self.card.training, "started_from": story}})
+
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        motion = list(self.model.motion.parameters())
+        others = [parameter for name, parameter in self.model.named_parameters() if not name.startswith("motion.")]
+        return [(others, 1.0), (motion, self.recipe.motion_rate)]
 
     def batch(self, step: int) -> Batch:
         return self.examples.batch(step)
