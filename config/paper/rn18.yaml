@@ -6,7 +6,7 @@ views: 4
 speed: [0.7, 1.5]
 memory: 12
 still_share: 0.6
-rigid_until: 0.6
+rigid_until: 0.65
 flow_loss: 1.0
 label_loss: 0.5
 steps: 100000
