@@ -1,4 +1,4 @@
-# The paper's architecture, for a few minutes of video and a few thousand stills. It made weights/rn18.
+# The paper's architecture, for a few minutes of video and a few thousand stills.
 base: cityscapes
 aspect: 1.5
 max_rate: 20
