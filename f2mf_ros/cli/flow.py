@@ -28,7 +28,7 @@ def flow(
     format: Annotated[
         Format | None, Option(help="Of the files: kitti and color are PNG.", show_default="kitti for .png, or else flo")
     ] = None,
-    refine: Annotated[bool, Option(help="Variational refinement.")] = True,
+    refine: Annotated[bool, Option(help="Refine the flow at full resolution.")] = True,
     weights: o.FlowWeights = "default",
     device: o.Device = "auto",
     backend: o.BackendName = "auto",

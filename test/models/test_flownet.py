@@ -27,6 +27,13 @@ def test_every_weight_gets_a_gradient(network, stride):
         model(*torch.rand(2, 1, 3, 64, 100))
 
 
+def test_a_pyramid_gives_the_same_coarse_flow_without_its_learned_refinement():
+    model, pair = build_flow_network(FlowConfig(width=0.2, learned_refinement=True)), torch.rand(2, 1, 3, 64, 128)
+    torch.testing.assert_close(model(*pair, refine=False).flows, model(*pair).flows[1:])
+    with pytest.raises(ValueError, match="only the pyramid"):
+        FlowConfig(network="simple", learned_refinement=True)
+
+
 def as_published(model, biases):
     ours = {name: public for public, name in PUBLIC_NAMES.items()}
     tensors = {}

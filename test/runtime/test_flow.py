@@ -9,6 +9,7 @@ from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.flow_files import read_flow
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.runtime import FlowEstimator
+from f2mf_ros.runtime.variational import refined
 from support.command import f2mf
 from support.drives import street, street_frames, write_bag, write_flow_set, write_picture
 
@@ -35,6 +36,16 @@ def test_the_street_s_flow_and_a_still_picture_s(estimate):
     truth = street((360, 640)).flow(0, 0.1)
     assert np.linalg.norm(estimate(first, second) - truth, axis=2).mean() < 0.3 * np.linalg.norm(truth, axis=2).mean()
     assert np.abs(estimate(first, first)).mean() < 0.05
+
+
+def test_refinement_from_coarse_to_fine_mends_an_error_of_several_pixels():
+    pictures, truth = [frame.rgb for frame in street_frames(2, (180, 320))], street((180, 320)).flow(0, 0.1)
+    rough = cv2.resize(truth, (80, 45)) + np.float32([2.5, -1.5])
+    errors = [
+        np.median(np.linalg.norm(refined(pictures, rough, (180, 320), 10**6, coarse_to_fine) - truth, axis=2))
+        for coarse_to_fine in (True, False)
+    ]
+    assert errors[0] < 0.3 < 1 < errors[1]
 
 
 @pytest.mark.parametrize(

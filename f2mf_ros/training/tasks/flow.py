@@ -22,7 +22,8 @@ from f2mf_ros.models.checkpoint import Card, Checkpoint
 from f2mf_ros.models.flow.flownet import Match
 from f2mf_ros.models.flow.pyramid import offsets
 from f2mf_ros.models.flow.weights import build_flow_network
-from f2mf_ros.runtime.flow import network_flow, resized_flow
+from f2mf_ros.runtime.flow import network_flow
+from f2mf_ros.runtime.variational import resized_flow
 from f2mf_ros.system import processes
 from f2mf_ros.training.data.flow import READERS, FlowData, crop_pair, draw_light, generated_pairs, relight, taught
 from f2mf_ros.training.labels import hold_out
