@@ -1,10 +1,11 @@
-"""Print the table of docs/flow.md.
+"""Print the tables of docs/flow.md.
 
-python benchmarks/flow.py DATA [WEIGHTS...]    # DATA holds flow/ and drives/val/
+python benchmarks/flow.py DATA [WEIGHTS...] [--only accuracy --only speed]    # DATA holds flow/, bdd/ and drives/
 """
 
 import time
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -17,42 +18,70 @@ from tabulate import tabulate
 
 from f2mf_ros.datasets.flow_sets import find_flow_sets
 from f2mf_ros.evaluation.flow import BASELINES, Method, evaluate_flow, warping_error
-from f2mf_ros.frame import ReadOptions
+from f2mf_ros.io.decode import read_picture
+from f2mf_ros.io.folder import list_pictures
+from f2mf_ros.io.sources import open_source
+from f2mf_ros.models.flow.weights import SHIPPED
 from f2mf_ros.runtime import FlowEstimator
 from f2mf_ros.system.memory import keep_freed_memory
-from f2mf_ros.training.data.flow import gather_flow_data
-from f2mf_ros.training.recipes import load_recipe
-from f2mf_ros.training.recipes.flow import FlowRecipe
-from f2mf_ros.training.tasks.flow import FlowTask
+from f2mf_ros.training.data.flow import Pictures, generated_pairs
+
+GENERATED = {"generated, small": (0.5, 3.5), "generated, large": (3.5, 24)}  # the range of the typical shift
+SIZES = ((640, 360), (1242, 375), (1920, 1080))
+ROUNDS = 3  # over the real pairs, for timing
 
 
-def main(data: Path, weights: Annotated[list[str] | None, typer.Argument()] = None, device: str = "auto") -> None:
+def real_pairs(data: Path, size: tuple[int, int]) -> list[Pictures]:
+    """The first and third frame of each validation drive."""
+    drives = (islice(open_source(str(drive)), 0, 3, 2) for drive in sorted((data / "drives" / "val").iterdir()))
+    resize = partial(cv2.resize, dsize=size, interpolation=cv2.INTER_AREA)
+    return [(resize(first.rgb), resize(second.rgb)) for first, second in drives]
+
+
+def accuracy(data: Path, methods: dict[str, Method]) -> None:
+    sets = {found.name: [found[i] for i in range(len(found))] for found in find_flow_sets(str(data / "flow")).values()}
+    stills = [read_picture(path) for path in list_pictures(data / "bdd" / "val")[:40]]
+    sets |= {name: generated_pairs(stills, (384, 512), np.geomspace(*ends, 12), 1) for name, ends in GENERATED.items()}
+    reports = [evaluate_flow(pairs, methods)["methods"] for pairs in sets.values()]
+    pairs, rows = real_pairs(data, SIZES[0]), []
+    for name, method in methods.items():
+        left = np.mean([warping_error(*pictures, method(*pictures)) for pictures in pairs])
+        rows.append([name, *(report[name]["endpoint"] for report in reports), left])
+    print(tabulate(rows, ["", *sets, "warping error"], "github", floatfmt=".2f"), end="\n\n")
+
+
+def speed(data: Path, methods: dict[str, Method]) -> None:
+    """The methods take turns on each pair."""
+    methods = {name: method for name, method in methods.items() if name != "zero flow"}
+    medians = []
+    for size in SIZES:
+        pairs = real_pairs(data, size) * ROUNDS
+        times = np.zeros((len(pairs), len(methods)))
+        for i, pictures in enumerate(pairs):
+            for j, method in enumerate(methods.values()):
+                started = time.perf_counter()
+                method(*pictures)
+                times[i, j] = 1000 * (time.perf_counter() - started)
+        medians.append(np.median(times, 0))
+    dis = list(methods).index("DIS medium")
+    rows = [[name, *(f"{ms[j]:.0f} ({ms[j] / ms[dis]:.1f})" for ms in medians)] for j, name in enumerate(methods)]
+    print(tabulate(rows, ["ms (times DIS's)", *(f"{width}x{height}" for width, height in SIZES)], "github"))
+
+
+def main(
+    data: Path,
+    weights: Annotated[list[str] | None, typer.Argument()] = None,
+    device: str = "auto",
+    only: list[str] | None = None,
+) -> None:
     keep_freed_memory()
     methods: dict[str, Method] = {}
-    for name in weights or ["default"]:
+    for name in weights or SHIPPED:
         estimator = FlowEstimator(device, True, name)
-        methods |= {f"{Path(name).name}, refined": estimator, Path(name).name: partial(estimator, refine=False)}
-    methods |= BASELINES
-    recipe = load_recipe(FlowRecipe, "flow", "default", ["taught=0"])
-    held_out = gather_flow_data([str(data / "drives" / "val")], ReadOptions(), recipe.frames_per_drive)
-    task = FlowTask(recipe, held_out, held_out)
-    generated = task.validation_pairs
-    sets = {found.name: [found[i] for i in range(len(found))] for found in find_flow_sets(str(data / "flow")).values()}
-    sets |= {"generated, small": generated[: len(generated) // 2], "generated, large": generated[len(generated) // 2 :]}
-    reports = [evaluate_flow(pairs, methods)["methods"] for pairs in sets.values()]
-    seconds, errors = np.zeros((2, len(task.held_neighbours), len(methods)))
-    for i, pictures in enumerate(task.held_neighbours):
-        first, second = (cv2.resize(rgb, (640, 360), interpolation=cv2.INTER_AREA) for rgb in pictures)
-        for j, method in enumerate(methods.values()):
-            started = time.perf_counter()
-            flow = method(first, second)
-            seconds[i, j] = time.perf_counter() - started
-            errors[i, j] = warping_error(first, second, flow)
-    rows = [
-        [name, *(report[name]["endpoint"] for report in reports), error, round(1000 * spent)]
-        for name, error, spent in zip(methods, errors.mean(0), np.median(seconds, 0), strict=True)
-    ]
-    print(tabulate(rows, ["", *sets, "warping error", "ms at 640x360"], "github", floatfmt=".2f"))
+        methods |= {Path(name).name: estimator, f"{Path(name).name}, unrefined": partial(estimator, refine=False)}
+    for table in (accuracy, speed):
+        if not only or table.__name__ in only:
+            table(data, methods | BASELINES)
 
 
 if __name__ == "__main__":
