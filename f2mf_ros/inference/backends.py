@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from f2mf_ros.errors import F2MFError
+from f2mf_ros.inference.cpu import has_bf16
 from f2mf_ros.inference.cuda import Graphed
 from f2mf_ros.inference.engines import EngineStage, Runtime
 from f2mf_ros.inference.fast import Stage, optimise
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 NAMES = ("auto", "torch", "onnx")
 PLAIN = "plain"  # fp32 torch as the models are written: what the others are checked against
+FEWEST_FOR_ENGINE = 100_000  # values in an input. Below that, `auto` would save too little by building an engine.
 
 
 def _runtime(name: str, device: torch.device) -> Runtime | None:
@@ -30,11 +32,11 @@ def _runtime(name: str, device: torch.device) -> Runtime | None:
         return None
     if device.type == "cuda":  # Without TensorRT, ONNX Runtime has only fp32 there.
         return OnnxRuntime(device) if has_tensorrt(device) else None
-    return OpenVino() if has_openvino() else OnnxRuntime(device)
+    return OpenVino(bf16=True) if has_openvino() and has_bf16() else OnnxRuntime(device)
 
 
 class Backend:
-    """`auto` gives the segmenter, which is all convolutions, to the fastest runtime, and the warps to torch."""
+    """`auto` gives each graph to what runs it fastest. docs/speed.md has the table."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         if name not in (*NAMES, PLAIN):
@@ -58,12 +60,7 @@ class Backend:
 
         return Graphed(in_half) if self.device.type == "cuda" else graph
 
-    def stage(self, graph: Graph, fingerprint: str) -> Stage:
-        """The fingerprint is that of the graph's weights."""
-        if self.name == PLAIN:
-            return graph.to(self.device)
-        if self._runtime is None or (self.name == "auto" and not isinstance(graph, SegmenterGraph)):
-            return self._on_torch(graph)
+    def _on_engines(self, graph: Graph, fingerprint: str, runtime: Runtime) -> Stage:
         folded = optimise(graph, half=False).cpu()
 
         def fall_back(problem: str) -> Stage:
@@ -71,4 +68,21 @@ class Backend:
             self.problem = problem
             return self._on_torch(folded)
 
-        return EngineStage(folded, fingerprint, self._runtime, fall_back)
+        return EngineStage(folded, fingerprint, runtime, fall_back)
+
+    def _fastest_runtime(self, graph: Graph) -> Runtime | None:
+        if isinstance(graph, SegmenterGraph):
+            return self._runtime
+        return OpenVino(bf16=False) if self.device.type == "cpu" and graph.suits_openvino and has_openvino() else None
+
+    def stage(self, graph: Graph, fingerprint: str) -> Stage:
+        """The fingerprint is that of the graph's weights."""
+        if self.name == PLAIN:
+            return graph.to(self.device)
+        if self.name == "onnx" and self._runtime:
+            return self._on_engines(graph, fingerprint, self._runtime)
+        small = self._on_torch(graph)
+        if self.name == "torch" or not (runtime := self._fastest_runtime(graph)):
+            return small
+        large = self._on_engines(graph, fingerprint, runtime)
+        return lambda *inputs: (large if max(map(torch.numel, inputs)) >= FEWEST_FOR_ENGINE else small)(*inputs)

@@ -12,6 +12,7 @@ class Graph(nn.Module):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     variant = ""  # what, besides the weights and the inputs' shapes, decides the graph
+    suits_openvino = False  # whether, on a CPU, it is faster there in fp32 than in torch
 
 
 class SegmenterGraph(Graph):

@@ -17,7 +17,7 @@ from torch import Tensor
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.inference import onnx_session
 from f2mf_ros.inference.cpu import free_cores
-from f2mf_ros.inference.engines import BUILDING, MODEL, Runtime, export  # noqa: F401
+from f2mf_ros.inference.engines import MODEL, Runtime, export
 from f2mf_ros.inference.fast import Stage
 from f2mf_ros.inference.graphs import Graph
 from f2mf_ros.inference.onnx_session import CPU, CUDA, TENSORRT, new_session

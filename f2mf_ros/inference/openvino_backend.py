@@ -1,4 +1,4 @@
-"""OpenVINO in bf16, which on a processor that has it takes little over half of ONNX Runtime's time."""
+"""OpenVINO, on an x86 CPU. It fuses small operations, and in bf16 takes little over half of ONNX Runtime's time."""
 
 import sys
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from f2mf_ros.inference.cpu import free_cores, has_bf16
+from f2mf_ros.inference.cpu import free_cores
 from f2mf_ros.inference.engines import MODEL, Runtime
 from f2mf_ros.inference.fast import Stage
 from f2mf_ros.inference.graphs import Graph
@@ -19,7 +19,7 @@ TELEMETRY = "openvino_telemetry"
 
 
 def has_openvino() -> bool:
-    return has_bf16() and find_spec("openvino") is not None
+    return find_spec("openvino") is not None
 
 
 @cache
@@ -34,29 +34,37 @@ def _openvino() -> tuple[Any, Any]:
     return openvino, openvino.Core()
 
 
-class OpenVino(Runtime):
-    """For graphs whose inputs and outputs are all maps. They go in and come out channels-last, as torch has them."""
+def _channels_last(model: Any) -> Any:
+    """The same model, for maps that go in and come out in the layout that torch and OpenVINO both work in."""
+    openvino, _ = _openvino()
+    ends = openvino.preprocess.PrePostProcessor(model)
+    for end in (*map(ends.input, range(len(model.inputs))), *map(ends.output, range(len(model.outputs)))):
+        end.tensor().set_layout(openvino.Layout("NHWC"))
+        end.model().set_layout(openvino.Layout("NCHW"))
+    return ends.build()
 
-    name = "OpenVINO in bf16"
+
+class OpenVino(Runtime):
+    def __init__(self, bf16: bool) -> None:
+        """bf16 has too few digits for coordinates, so it is only for a graph of convolutions, from maps to maps."""
+        self._bf16, self.name = bf16, "OpenVINO" + " in bf16" * bf16
 
     def load(self, folder: Path, graph: Graph) -> Stage:
-        openvino, core = _openvino()
-        model = core.read_model((folder / MODEL).read_bytes())
-        ends = openvino.preprocess.PrePostProcessor(model)
-        for end in (*map(ends.input, range(len(model.inputs))), *map(ends.output, range(len(model.outputs)))):
-            end.tensor().set_layout(openvino.Layout("NHWC"))
-            end.model().set_layout(openvino.Layout("NCHW"))
+        _, core = _openvino()
+        model, maps = core.read_model((folder / MODEL).read_bytes()), self._bf16
+        used = [next(i for i, name in enumerate(graph.inputs) if name in port.names) for port in model.inputs]
         settings = {
-            "INFERENCE_PRECISION_HINT": "bf16",
+            "INFERENCE_PRECISION_HINT": "bf16" if self._bf16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,  # The cores are shared with torch and with other processes.
         }
-        request = core.compile_model(ends.build(), "CPU", settings).create_infer_request()
+        request = core.compile_model(_channels_last(model) if maps else model, "CPU", settings).create_infer_request()
 
         def run(*inputs: Tensor) -> Sequence[Tensor]:
-            arrays = [tensor.float().permute(0, 2, 3, 1).contiguous().numpy() for tensor in inputs]
+            given = (inputs[i].movedim(1, -1) if maps else inputs[i] for i in used)
+            arrays = [tensor.contiguous().float().numpy() for tensor in given]
             free_cores()
-            outputs = request.infer(arrays, share_inputs=True)
-            return [torch.from_numpy(array).permute(0, 3, 1, 2) for array in outputs.values()]
+            outputs = map(torch.from_numpy, request.infer(arrays, share_inputs=True).values())
+            return [tensor.movedim(-1, 1) if maps else tensor for tensor in outputs]
 
         return run

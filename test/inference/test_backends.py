@@ -8,12 +8,15 @@ import torch
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.inference import backends, engines
+from f2mf_ros.models.sizing import resize_picture
 from f2mf_ros.runtime import FlowEstimator, Pipeline
+from f2mf_ros.runtime.engine import Engine
+from f2mf_ros.runtime.variational import resized_flow
 from support.command import f2mf
 from support.drives import street_frames
 from support.weights import SMALL, write_tiny_weights
 
-FRAMES = street_frames(8)
+FRAMES, CPU = street_frames(8), torch.device("cpu")
 
 
 def last(pipeline, frames=FRAMES):
@@ -26,19 +29,20 @@ def test_the_back_ends_agree(tiny_weights, tmp_path, paper):
 
     weights = write_tiny_weights(tmp_path, forecaster=F2MFConfig(**SMALL)) if paper else tiny_weights
     plain = last(Pipeline(weights=weights, device="cpu", fast=False))
-    for backend in backends.NAMES:
-        pipeline = Pipeline(weights=weights, device="cpu", backend=backend)
-        result = last(pipeline)
-        assert pipeline.engine.backend.name == backend
+    for name in backends.NAMES:
+        backend = backends.Backend(name, CPU)
+        result = last(Pipeline(engine=Engine(weights, backend=backend)))
+        assert (backend.name, backend.problem) == (name, "")
         assert (result.labels == plain.labels).mean() > 0.995
         assert (result.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.99
         assert np.abs(result.forecasts[1].flow - plain.forecasts[1].flow).mean() < 0.1
 
 
-def test_the_back_ends_agree_on_flow():
-    estimators = [FlowEstimator("cpu", refine=False, backend=name) for name in ("onnx", "torch")]
-    assert estimators[0].backend.name == "onnx"
-    assert np.abs(np.subtract(*(estimate(FRAMES[0].rgb, FRAMES[1].rgb) for estimate in estimators))).mean() < 0.01
+def test_the_default_s_engines_are_used_and_keep_the_plain_path_s_labels(pipeline):
+    ours, plain = (last(each, FRAMES[:5]) for each in (pipeline, Pipeline(device="cpu", fast=False)))
+    assert (pipeline.engine.demoted, pipeline.engine.backend.problem) == (False, "")
+    assert (ours.labels == plain.labels).mean() > 0.99
+    assert (ours.forecasts[1].labels == plain.forecasts[1].labels).mean() > 0.98
 
 
 def test_remembered_motion_gives_the_forecast_of_a_fresh_history(tiny_weights):
@@ -67,11 +71,23 @@ def test_an_unknown_back_end_is_refused():
         Pipeline(backend="tensorrt")
 
 
-def test_exported_files_are_standard_and_give_the_pipeline_s_forecast(pipeline, tmp_path):
-    from f2mf_ros.models.sizing import resize_picture
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported") / "onnx"
+    assert f2mf("export", "--out", folder, "--size", "160x90") is None
+    return folder
 
-    out = tmp_path / "onnx"
-    assert f2mf("export", "--out", out, "--size", "160x90") is None
+
+def test_the_exported_flow_network_gives_the_estimator_s_flow(out):
+    session, estimate = onnxruntime.InferenceSession(out / "flow.onnx"), FlowEstimator("cpu")
+    size, pictures = tuple(session.get_inputs()[0].shape[2:]), [frame.rgb for frame in FRAMES[:2]]
+    first, second = (resize_picture(torch.from_numpy(rgb), size).contiguous().numpy() for rgb in pictures)
+    flow = session.run(None, {"first": first, "second": second})[0][0].transpose(1, 2, 0).copy()
+    expected = estimate(*pictures, refine=estimate.config.learned_refinement)  # The file has all of the network.
+    assert np.abs(resized_flow(flow, (90, 160), size) - expected).mean() < 0.01
+
+
+def test_exported_files_are_standard_and_give_the_pipeline_s_forecast(pipeline, out):
     for name in ("segmenter", "motion", "forecaster", "flow"):
         model = onnx.load(out / f"{name}.onnx")
         assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 17)]

@@ -15,12 +15,13 @@ from f2mf_ros.errors import F2MFError
 from f2mf_ros.inference import engines, onnx_backend
 from f2mf_ros.inference.backends import Backend
 from f2mf_ros.inference.checks import proven
-from f2mf_ros.inference.graphs import SegmenterGraph
+from f2mf_ros.inference.cpu import has_bf16
+from f2mf_ros.inference.graphs import Graph, SegmenterGraph
 from f2mf_ros.inference.onnx_session import CUDA, TENSORRT, new_session
 from f2mf_ros.inference.openvino_backend import has_openvino
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 1)
-IMAGE = torch.rand(1, 3, 16, 24, generator=torch.Generator().manual_seed(0))
+IMAGE = torch.rand(1, 3, 160, 224, generator=torch.Generator().manual_seed(0))
 
 
 class Small(nn.Sequential):
@@ -107,6 +108,22 @@ def test_a_new_engine_that_is_wrong_never_gives_a_result_and_is_not_kept(cache, 
     assert not cache.exists()
 
 
+@pytest.mark.skipif(not has_openvino(), reason="OpenVINO is only for x86")
+def test_a_large_graph_of_coordinates_runs_in_openvino_with_all_its_digits(caplog):
+    class Coordinates(Graph):
+        name, inputs, outputs, suits_openvino = "moves", ("times", "unused", "steps"), ("moved",), True
+
+        def forward(self, times, unused, steps):
+            return (torch.conv2d(steps[0], times.view(1, 2, 1, 1)),)
+
+    run = Backend("auto", CPU).stage(Coordinates(), "")
+    for side, engines_built in ((8, 0), (160, 1)):
+        inputs = torch.rand(2), torch.rand(1), 500 * torch.rand(1, 2, 2, side, side)
+        torch.testing.assert_close(tuple(run(*inputs)), Coordinates()(*inputs), atol=1e-3, rtol=0)
+        assert caplog.text.count("building the moves") == engines_built
+    assert "failed" not in caplog.text
+
+
 # As onnxruntime-gpu is reported to behave: it lists TensorRT always, and without its libraries it takes the next one.
 FAKE = """
 import os, pathlib
@@ -179,7 +196,7 @@ def test_runtimes_are_imported_only_when_used_and_report_nothing(tmp_path):
         for name in ("torch", "auto", "onnx"):
             Backend(name, CPU).stage(SegmenterGraph(Small(0)), "")(IMAGE)
             assert name != "torch" or not {{"onnxruntime", "openvino"}} & set(sys.modules)
-        assert ("openvino" in sys.modules) == {has_openvino()}
+        assert ("openvino" in sys.modules) == {has_openvino() and has_bf16()}
         assert not calls and not [name for name in sys.modules if name.startswith("openvino_telemetry")]
     """
     kept = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name and "XDG" not in name}
