@@ -1,4 +1,4 @@
-# The shipped `flownetc`: a slim FlowNetC.
+# A slim FlowNetC, of 2.9 MB.
 base: slims
 model:
   network: correlation

@@ -1,4 +1,4 @@
-# The shipped `flownets`: a slim FlowNetS.
+# A slim FlowNetS, of 3.1 MB.
 model:
   network: simple
   width: 0.5
