@@ -14,7 +14,7 @@ from tabulate import tabulate
 from f2mf_ros.cli.options import parse_size
 from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.frame import NS_PER_S
-from f2mf_ros.io.bag_writer import BagWriter
+from f2mf_ros.io.bags.writer import BagWriter
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.video import VideoWriter
 from f2mf_ros.system.memory import keep_freed_memory

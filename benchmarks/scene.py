@@ -21,7 +21,7 @@ from scipy.optimize import linear_sum_assignment
 from tabulate import tabulate
 
 from f2mf_ros.frame import NS_PER_S, Camera, Frame
-from f2mf_ros.io.bag_writer import BagWriter
+from f2mf_ros.io.bags.writer import BagWriter
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.runtime import Pipeline
 from f2mf_ros.scene import Grid, Object, Scene

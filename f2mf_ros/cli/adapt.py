@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from f2mf_ros.cli import options as o
-from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.cli.fleet import join_processes
 from f2mf_ros.system.cache import CACHE
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def adapt(
     job = Job(
         find_drives(sources), ReadOptions(topic, fps, encoding, bit_depth), check_crop(crop), mask, weights, minutes
     )
-    chosen = join_team(device)
+    chosen = join_processes(device)
     outcome = Adaptation(job, Teacher(teacher, chosen, cache), out.absolute(), chosen, workers).run()
     if processes.leads():
         _show(outcome, out)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from f2mf_ros.cli import options as o
-from f2mf_ros.cli.fleet import describe, for_each, join_team
+from f2mf_ros.cli.fleet import describe, for_each, join_processes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.system.files import write_whole
 
@@ -147,7 +147,7 @@ def evaluate(
     if (name := labels or segmenter or weights) == compare:
         raise F2MFError(f"--compare names the other weights, but both are {compare}")
 
-    join_team(device)
+    join_processes(device)
     open_pipeline = partial(Pipeline, horizons or HORIZONS, device, crop=crop, mask=mask, backend=backend)
     pipelines = {name: open_pipeline(weights, **own)} | ({compare: open_pipeline(compare)} if compare else {})
     if out and not horizons:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 
-def join_team(device: str) -> "torch.device":
+def join_processes(device: str) -> "torch.device":
     from f2mf_ros.system import processes
     from f2mf_ros.system.device import choose_device
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from f2mf_ros.cli import options as o
-from f2mf_ros.cli.fleet import describe, for_each, join_team
+from f2mf_ros.cli.fleet import describe, for_each, join_processes
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.system.files import staged
@@ -161,7 +161,7 @@ def forecast(
     )
     settings |= {"crop": crop, "mask": mask, "confidence_threshold": confidence_threshold, "backend": backend}
     names_from_source = bool(labels and not classes)
-    join_team(device)
+    join_processes(device)
 
     @cache
     def pipeline_for(names: tuple[str, ...]) -> Pipeline:

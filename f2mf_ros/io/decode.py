@@ -187,15 +187,6 @@ def has_8_bits(data: Any) -> bool:
     return start.startswith(JPEG_SIGNATURE) or (start.startswith(PNG_SIGNATURE) and start[24:] <= b"\x08")
 
 
-def decode_message(message: Any, encoding: str = "", bit_depth: int = 0) -> np.ndarray:
-    """One Image or CompressedImage by itself. A stream of messages goes through `ImageDecoder`."""
-    depth = BitDepth(bit_depth)
-    if hasattr(message, "format"):
-        return decode_compressed(message.data, encoding or message.format, depth)
-    layout = message.height, message.width, message.step, encoding or message.encoding, bool(message.is_bigendian)
-    return decode_raw(message.data, *layout, depth)
-
-
 def check_picture(rgb: np.ndarray) -> tuple[int, int]:
     """The height and width of a picture that a caller hands in."""
     if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.ndim == 3 and rgb.shape[2] == 3):

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from f2mf_ros.frame import NS_PER_S, Frame
-from f2mf_ros.io.bag_writer import BagWriter
+from f2mf_ros.io.bags.writer import BagWriter
 from f2mf_ros.io.colors import side_by_side
 from f2mf_ros.io.messages import horizon_name
 from f2mf_ros.io.video import VideoWriter

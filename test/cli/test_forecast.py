@@ -10,7 +10,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from f2mf_ros.frame import Frame
-from f2mf_ros.io.bag_writer import BagWriter
+from f2mf_ros.io.bags.writer import BagWriter
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.runtime import Pipeline

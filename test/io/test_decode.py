@@ -1,7 +1,6 @@
 import struct
 import zlib
 from contextlib import suppress
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -12,7 +11,7 @@ from PIL import Image
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io import decode
-from f2mf_ros.io.decode import LAYOUTS, BitDepth, decode_compressed, decode_message, decode_raw
+from f2mf_ros.io.decode import LAYOUTS, BitDepth, decode_compressed, decode_raw
 
 RED_BGR = np.full((32, 32, 3), (0, 0, 255), np.uint8)
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
@@ -56,11 +55,6 @@ def test_padding_changes_nothing(encoding):
     clean = decode_raw(rows.tobytes(), 6, 8, rows.shape[1], encoding)
     assert clean.shape == (6, 8, 3)
     assert np.array_equal(decode_raw(padded.tobytes(), 6, 8, padded.shape[1], encoding), clean)
-
-
-def test_the_encoding_can_be_overridden():
-    message = SimpleNamespace(data=bytes([1, 2, 3] * 2), height=1, width=2, step=6, encoding="rgb8", is_bigendian=0)
-    assert decode_message(message, "bgr8").tolist() == [[[3, 2, 1]] * 2]
 
 
 def mono16(*values):

@@ -104,6 +104,11 @@ def test_a_still_picture_is_decoded_only_when_it_is_read():
         picture.rgb()
 
 
+def test_the_encoding_can_be_overridden():
+    message = Message(header=header(0), data=bytes([1, 2, 3] * 2), height=1, width=2, step=6, encoding="rgb8")
+    assert ImageDecoder("bgr8").feed(message)[0].rgb().tolist() == [[[3, 2, 1]] * 2]
+
+
 def raw(pixels, encoding):
     return Message(data=pixels.tobytes(), height=2, width=2, step=pixels.nbytes // 2, encoding=encoding)
 

@@ -5,7 +5,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from f2mf_ros.classes import CAMVID
-from f2mf_ros.io.bag_writer import BagWriter
+from f2mf_ros.io.bags.writer import BagWriter
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.scene.drawing import FREE, draw_from_above, draw_objects
 from f2mf_ros.scene.messages import SceneMessages

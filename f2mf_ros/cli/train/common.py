@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.cli.fleet import join_processes
 
 if TYPE_CHECKING:
     from f2mf_ros.training.loop import Task
@@ -36,7 +36,7 @@ def run_task(
     elif start:
         path = Path(start) if Path(start).is_file() else find_weights(start) / f"{task.card.kind}.safetensors"
         task.start_from(load_checkpoint(path, task.card.kind))
-    trainer = Trainer(task, Run(out, join_team(device), workers, minutes, fit_minutes))
+    trainer = Trainer(task, Run(out, join_processes(device), workers, minutes, fit_minutes))
     complete = trainer.train()
     stopped = f"stopped at step {trainer.progress.step} of {task.recipe.steps}; run the same command to resume"
     if processes.leads():

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.cli.fleet import join_processes
 from f2mf_ros.cli.options import Device, Fps, Topic
 from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.cli.train.motion import Drives, HeldOut
@@ -60,7 +60,7 @@ def forecaster(
         raise F2MFError(f"{out} holds another segmenter than {weights}: choose another --out")
     first = None if start or motion == "none" else load_motion_checkpoint(motion)
     drives, held_out, options = find_drives(sources), find_drives(val or ()), ReadOptions(topic, fps)
-    task = ForecasterTask(settings, segmenter, base, drives, held_out, options, join_team(device), stills or ())
+    task = ForecasterTask(settings, segmenter, base, drives, held_out, options, join_processes(device), stills or ())
     if first:
         task.start_from_motion(first)
     if not own.exists():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.cli.fleet import join_processes
 from f2mf_ros.cli.options import Device, Fps, Topic
 from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 
@@ -37,5 +37,5 @@ def motion(
 
     settings = load_recipe(MotionRecipe, "motion", recipe, overrides or ())
     drives, held_out = find_drives(sources), find_drives(val or ())
-    task = MotionTask(settings, drives, held_out, ReadOptions(topic, fps), join_team(device))
+    task = MotionTask(settings, drives, held_out, ReadOptions(topic, fps), join_processes(device))
     run_task(task, out, device, 0, minutes, start, fit_minutes)

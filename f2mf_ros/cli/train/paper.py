@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.cli.fleet import join_processes
 from f2mf_ros.cli.options import Device, Fps, Topic
 from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.errors import F2MFError
@@ -49,7 +49,7 @@ def paper(
     segmenter, base = load_segmenter(find_weights(weights or (out if own.exists() else "rn18")))
     if own.exists() and load_checkpoint(own, "segmenter").fingerprint != base.fingerprint:
         raise F2MFError(f"{out} holds another segmenter than {weights}: choose another --out")
-    encode = FeatureEncoder(segmenter, base.card.classes, join_team(device))
+    encode = FeatureEncoder(segmenter, base.card.classes, join_processes(device))
     drives, held_out = find_drives(sources), find_drives(val or ())
     data = gather_moments(settings, encode, drives, held_out, stills or (), ReadOptions(topic, fps))
     if not own.exists():

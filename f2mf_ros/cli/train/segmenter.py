@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from f2mf_ros.cli import options as o
-from f2mf_ros.cli.fleet import join_team
+from f2mf_ros.cli.fleet import join_processes
 from f2mf_ros.cli.train.common import FitMinutes, Minutes, Out, Overrides, RecipeName, Start, run_task
 from f2mf_ros.system.cache import CACHE
 
@@ -64,7 +64,7 @@ def segmenter(
     from f2mf_ros.training.teacher import Teacher
 
     settings = load_recipe(SegmenterRecipe, "segmenter", recipe, overrides or ())
-    sources, chosen = _sources(sets, drives, stills, regions, topic, fps), join_team(device)
+    sources, chosen = _sources(sets, drives, stills, regions, topic, fps), join_processes(device)
     needs_teacher = drives or stills or any(isinstance(found, BoxedSet) for found in sources.sets)
     labeller = Teacher(teacher, chosen, cache) if needs_teacher else None
     task = SegmenterTask(settings, Gatherer(settings, sources, labeller, chosen, cache).gather())
@@ -95,5 +95,5 @@ def teacher(
 
     settings = load_recipe(TeacherRecipe, "teacher", recipe, overrides or ())
     sources = _sources(sets, drives, None, regions, topic, fps)
-    task = TeacherTask(settings, Gatherer(settings, sources, None, join_team(device), cache).gather())
+    task = TeacherTask(settings, Gatherer(settings, sources, None, join_processes(device), cache).gather())
     run_task(task, out, device, workers, minutes, start, fit_minutes)

@@ -14,7 +14,7 @@ import cv2
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.io.spread import Spread
+from f2mf_ros.io.subsampling import EvenSample
 from f2mf_ros.runtime.picture_check import PictureCheck
 from f2mf_ros.runtime.region import window
 from f2mf_ros.system import processes
@@ -96,7 +96,7 @@ class Cutter:
         return folder
 
     def _cut(self, folder: Path, drive: str, most: int, seconds: float) -> None:
-        chosen: Spread[Path] = Spread(SECONDS, most)
+        chosen: EvenSample[Path] = EvenSample(SECONDS, most)
         deadline, stretches = time.monotonic() + seconds, _Stretches(open_source(drive, self.options))
         with staged(folder) as draft:
             draft.mkdir()

@@ -20,7 +20,7 @@ from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import list_pictures
 from f2mf_ros.io.sources import find_drives, open_source
-from f2mf_ros.io.spread import spread
+from f2mf_ros.io.subsampling import sample_evenly
 from f2mf_ros.system.processes import progress_bar
 
 Rng = np.random.Generator
@@ -75,7 +75,7 @@ def gather_flow_data(sources: Sequence[str], options: ReadOptions, frames_per_dr
     stills = {drive: paths for drive, paths in stills.items() if paths and not options.fps}
 
     def neighbours(drive: str) -> list[Pictures]:
-        chosen = spread(_neighbours(open_source(drive, options)), 0.5, frames_per_drive)
+        chosen = sample_evenly(_neighbours(open_source(drive, options)), 0.5, frames_per_drive)
         return [(_shrunk(first), _shrunk(second)) for first, second in chosen]
 
     with ThreadPoolExecutor(READERS) as readers:

@@ -20,7 +20,7 @@ from f2mf_ros.frame import ReadOptions
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import list_pictures
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.io.spread import spread
+from f2mf_ros.io.subsampling import sample_evenly
 from f2mf_ros.system import processes
 from f2mf_ros.system.cache import digest
 from f2mf_ros.training.data.label_cache import cached_labels
@@ -110,7 +110,7 @@ class Gatherer:
         if not self._teacher and name not in self._sources.regions:
             return []
         frames = ((frame.stamp_ns, frame.rgb) for frame in open_source(drive, self._sources.options))
-        chosen = spread(frames, settings.interval, settings.frames_per_drive)
+        chosen = sample_evenly(frames, settings.interval, settings.frames_per_drive)
         return [(name, partial(self._completed, name, rgb)) for rgb in chosen]
 
     def _unlabelled(self) -> list[tuple[str, Loader]]:

@@ -8,7 +8,7 @@ from f2mf_ros.frame import NS_PER_S
 T = TypeVar("T")
 
 
-class Spread(Generic[T]):
+class EvenSample(Generic[T]):
     """At most `most` items, at least `interval` seconds apart. When it is full, every other one goes."""
 
     def __init__(self, interval: float, most: int) -> None:
@@ -27,8 +27,8 @@ class Spread(Generic[T]):
                 self._kept, self._interval = self._kept[::2], 2 * self._interval
 
 
-def spread(stamped: Iterable[tuple[int, T]], interval: float, most: int) -> list[T]:
-    chosen: Spread[T] = Spread(interval, most)
+def sample_evenly(stamped: Iterable[tuple[int, T]], interval: float, most: int) -> list[T]:
+    chosen: EvenSample[T] = EvenSample(interval, most)
     for stamp, item in stamped:
         chosen.offer(stamp, lambda same: same, item)
     return chosen.items
