@@ -20,7 +20,7 @@ from f2mf_ros.frame import Frame, ReadOptions
 from f2mf_ros.system.files import staged
 
 if TYPE_CHECKING:
-    from f2mf_ros.runtime.pipeline import Pipeline
+    from f2mf_ros.runtime import Pipeline, Result
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +62,36 @@ def _targets(sources: list[str], drives: list[str], out: Path, kind: Format) -> 
     return {drive: out / f"{name}{ending}" for drive, name in zip(drives, _output_names(drives), strict=True)}
 
 
+class _Summary:
+    """What came of one drive's frames."""
+
+    def __init__(self) -> None:
+        self.frames = self.with_forecasts = 0
+        self._counts: Counter[str] = Counter()  # by kind of problem
+        self._first: dict[str, str] = {}
+
+    def _note(self, kind: str, effect: str, cause: str) -> None:
+        self._counts[kind] += 1
+        self._first.setdefault(kind, f"{effect}, the first being frame {self.frames}: {cause}")
+
+    def add(self, result: "Result", with_scene: bool) -> None:
+        if result.fault:
+            self._note(result.fault.kind, "are of no use and are left unlabelled", result.fault)
+        elif with_scene and result.verdict.kept and (scene := result.scene) and not scene.status.metric:
+            kind = "wrong geometry" if scene.status.error else "no geometry"
+            self._note(kind, "have no grid and no distances", scene.status.error or scene.status.missing)
+        self.frames += 1
+        self.with_forecasts += bool(result.forecasts)
+
+    def problems(self) -> list[str]:
+        return [f"{count} frames {self._first[kind]}" for kind, count in self._counts.items()]
+
+
 def _write(frames: Iterable[Frame], pipeline: "Pipeline", target: Path, kind: Format, images: Sequence[str]) -> None:
-    """One drive's output, and a summary of what came of its frames."""
+    """One drive's output, and a summary of it."""
     from f2mf_ros.runtime.sinks import BagSink, PngSink, VideoSink
 
-    count, with_forecasts, faults = 0, 0, []
+    summary = _Summary()
     pipeline.reset()
     with staged(target) as draft:
         sink: BagSink | PngSink | VideoSink
@@ -78,19 +103,13 @@ def _write(frames: Iterable[Frame], pipeline: "Pipeline", target: Path, kind: Fo
             for frame in frames:
                 result = pipeline.process(frame)
                 sink.write(frame, result)
-                if result.fault:
-                    faults.append((count, result.fault))
-                count, with_forecasts = count + 1, with_forecasts + bool(result.forecasts)
-    print(f"wrote {target}: {count} frames, {with_forecasts} of them with forecasts", flush=True)
-    for fault_kind, times in Counter(fault.kind for _, fault in faults).items():
-        first, cause = next(entry for entry in faults if entry[1].kind == fault_kind)
-        log.warning(
-            "%d frames are of no use and are left unlabelled, the first being frame %d: %s", times, first, cause
-        )
-    if not (with_forecasts or faults):
-        print(
-            f"a forecast takes {pipeline.engine.history_ages[0]:g} s of frames with rising stamps, at most 0.5 s apart"
-        )
+                summary.add(result, with_scene=kind is Format.bag)
+    print(f"wrote {target}: {summary.frames} frames, {summary.with_forecasts} of them with forecasts", flush=True)
+    for problem in summary.problems():
+        log.warning("%s", problem)
+    if not summary.with_forecasts:
+        needed = pipeline.engine.history_ages[0]
+        print(f"a forecast takes {needed:g} s of usable frames with rising stamps, at most 0.5 s apart")
 
 
 def forecast(

@@ -149,6 +149,11 @@ def test_frames_of_no_use_are_counted_and_their_cause_is_named(forecast, tmp_pat
     assert re.search(r"6 frames are of no use.*frame 0: .*white", caplog.text)
 
 
+def test_a_bag_without_a_grid_says_what_is_missing(forecast, bag, tmp_path, caplog):
+    assert forecast(bag, tmp_path / "out") is None
+    assert re.search(r"6 frames have no grid.*field.of.view", caplog.text)
+
+
 def test_a_user_s_labels_are_forecast_under_the_names_in_the_bag(tmp_path):
     names = ("void", "floor", "robot")
     info = make(
