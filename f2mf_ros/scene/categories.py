@@ -1,7 +1,7 @@
 """What each of a segmenter's classes is to a planner: ground, a fixed obstacle, or a road user of some kind."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,22 @@ from f2mf_ros.classes import Classes
 ROLES = UNKNOWN, GROUND, FIXED, PERSON, VEHICLE, OTHER = range(6)
 
 
+Value = Any  # a number, or in `Categories.typical` an array of them
+
+
 class Kind(NamedTuple):
     """What is typical of a kind of road user. Lengths are metres."""
 
-    role: int
-    height: float
-    height_spread: float  # as a share of the height
-    length: float  # how far it reaches behind its nearest point
-    speed: float  # m/s: the spread of its velocity before it has been measured
-    acceleration: float  # m/s²
-    widest: float  # the greatest width of one of them, as a share of its height
+    role: Value
+    height: Value
+    height_spread: Value  # as a share of the height
+    length: Value  # how far it reaches behind its nearest point
+    speed: Value  # m/s: the spread of its velocity before it has been measured
+    acceleration: Value  # m/s²
+    widest: Value  # the greatest width of one of them, as a share of its height
 
 
-PEDESTRIAN = Kind(PERSON, 1.72, 0.12, 0.5, 1.5, 1.2, 0.75)
+PEDESTRIAN = Kind(PERSON, 1.72, 0.12, 0.5, 1.5, 1.5, 0.66)
 CYCLIST = Kind(PERSON, 1.72, 0.14, 1.6, 5.0, 1.5, 1.6)
 CAR = Kind(VEHICLE, 1.6, 0.18, 3.8, 10.0, 2.0, 3.8)
 HEAVY_VEHICLE = Kind(VEHICLE, 3.0, 0.3, 7.0, 10.0, 2.0, 6.0)

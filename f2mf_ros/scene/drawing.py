@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from f2mf_ros.scene.markers import GREY, VEHICLE, WHITE, caption
+from f2mf_ros.scene.markers import BONNET, GREY, VEHICLE, WHITE, caption
 from f2mf_ros.scene.results import Scene
 
 Colors = Mapping[str, tuple[int, int, int]]
@@ -14,7 +14,7 @@ Colors = Mapping[str, tuple[int, int, int]]
 UNSEEN, FREE, TAKEN = (32, 34, 40), (92, 98, 108), (255, 176, 46)
 METRES_SHOWN = 36.0  # from the bottom of the view from above to its top
 RING_METRES = 10
-CAPTIONED_HEIGHT = 0.07  # of the picture: lower boxes get no caption
+DETAILED, DETAILED_HEIGHT = 5, 0.07  # So many boxes, from this share of the height, get a caption and a path.
 
 _PALETTE = np.full((256, 3), UNSEEN, np.uint8)  # by a cell's value as a byte
 _PALETTE[:101] = np.linspace(FREE, TAKEN, 101)
@@ -30,6 +30,11 @@ def _write(picture: np.ndarray, text: str, x: float, y: float, size: float = 0.4
         cv2.putText(picture, text, (round(x), round(y)), cv2.FONT_HERSHEY_SIMPLEX, size, color, thickness, cv2.LINE_AA)
 
 
+def _rectangle(picture: np.ndarray, corners: np.ndarray, color: tuple[int, ...], thickness: int) -> None:
+    first, second = corners.astype(int).tolist()
+    cv2.rectangle(picture, first, second, color, thickness)
+
+
 def draw_objects(
     rgb: np.ndarray, scene: Scene, horizon: float, colors: Colors, size: tuple[int, int] | None = None
 ) -> np.ndarray:
@@ -37,16 +42,17 @@ def draw_objects(
     height, width = size or rgb.shape[:2]
     picture = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)
     scale, thickness = np.array([width / rgb.shape[1], height / rgb.shape[0]]), max(round(height / 240), 2)
-    for now, later in zip(scene.objects(), scene.objects(horizon), strict=True):
-        color = _lighter(colors.get(now.class_name, WHITE))
+    pairs = zip(scene.objects(), scene.objects(horizon), strict=True)
+    for rank, (now, later) in enumerate(sorted(pairs, key=lambda pair: pair[0].box[1] - pair[0].box[3])):
         box, future = (np.reshape(item.box, (2, 2)) * scale for item in (now, later))
+        _rectangle(picture, box, _lighter(colors.get(now.class_name, WHITE)), thickness if now.visible else 1)
+        if rank >= DETAILED or box[1, 1] - box[0, 1] < DETAILED_HEIGHT * height:
+            continue
         if (future[1] > future[0]).all():
-            cv2.rectangle(picture, *future.astype(int).tolist(), WHITE, thickness // 2)
+            _rectangle(picture, future, WHITE, thickness // 2)
             feet = [(round(corners[:, 0].mean()), round(corners[1, 1])) for corners in (box, future)]
             cv2.line(picture, feet[0], feet[1], WHITE, thickness // 2, cv2.LINE_AA)
-        cv2.rectangle(picture, *box.astype(int).tolist(), color, thickness if now.visible else 1)
-        if box[1, 1] - box[0, 1] > CAPTIONED_HEIGHT * height:
-            _write(picture, caption(now), box[0, 0], box[0, 1] - 4, height / 800)
+        _write(picture, caption(now), box[0, 0], box[0, 1] - 4, height / 800)
     return picture
 
 
@@ -55,7 +61,7 @@ def draw_from_above(scene: Scene, horizon: float, colors: Colors, size: tuple[in
     height, width = size
     grid, camera = scene.grid(horizon), scene.camera
     if grid is None or camera is None or camera.pose is None:
-        picture = np.full((height, width, 3), UNSEEN, np.uint8)
+        picture: np.ndarray = np.full((height, width, 3), UNSEEN, np.uint8)
         for i, line in enumerate(textwrap.wrap(scene.status.error or scene.status.missing, max(width // 9, 8))):
             _write(picture, line, 10, height / 2 + 20 * i)
         return picture
@@ -72,9 +78,10 @@ def draw_from_above(scene: Scene, horizon: float, colors: Colors, size: tuple[in
     picture = cv2.warpAffine(_PALETTE[grid.cells.view(np.uint8)], from_cells, (width, height), borderValue=UNSEEN)
     for metres in range(RING_METRES, int(METRES_SHOWN), RING_METRES):
         cv2.circle(picture, pixels(place).tolist(), round(metres * scale), (128, 132, 140), 1, cv2.LINE_AA)
-        _write(picture, f"{metres} m", *pixels(np.add(place, (0, -metres - 0.3))), 0.4)
-    front, side = place[0] + 1.8, VEHICLE[1] / 2
-    cv2.rectangle(picture, *pixels(np.array([(front, side), (front - VEHICLE[0], -side)])).tolist(), GREY, -1)
+        x, y = pixels(np.add(place, (0, -metres - 0.3)))
+        _write(picture, f"{metres} m", x, y, 0.4)
+    front, side = place[0] + BONNET, VEHICLE[1] / 2
+    _rectangle(picture, pixels(np.array([(front, side), (front - VEHICLE[0], -side)])), GREY, -1)
     for now, later in zip(scene.objects(), scene.objects(horizon), strict=True):
         color = _lighter(colors.get(now.class_name, WHITE))
         cv2.polylines(picture, [pixels(now.footprint)], True, color, 2, cv2.LINE_AA)

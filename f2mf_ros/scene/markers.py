@@ -14,7 +14,8 @@ CUBE, LINE_LIST, TEXT = 1, 5, 9  # Marker's types
 ADD, DELETE_ALL = 0, 3
 LIFETIME_NS = 500_000_000  # so that a camera that stops leaves nothing behind
 LINE_WIDTH, TEXT_HEIGHT = 0.08, 0.6  # metres
-VEHICLE = (4.2, 2 * HALF_WIDTH - 0.2, 1.4)  # a car's size, drawn from 1.8 m ahead of the camera
+VEHICLE = (4.2, 2 * HALF_WIDTH - 0.2, 1.4)  # a car's length, width and height
+BONNET = 1.8  # metres by which it is drawn to reach ahead of the camera
 CAPTIONS = 4  # The most urgent objects get one. More would hide the view, and each is a marker of its own.
 WHITE, GREY = (255, 255, 255), (170, 170, 170)
 
@@ -81,7 +82,7 @@ class Markers:
 
     def make(self, horizons: Sequence[float], scene: Scene) -> Any:
         make, header = self._filler.make, self._filler.header(scene.stamp_ns, scene.frame_id)
-        middle = self.pose(float(scene.camera_position[0]) + 1.8 - VEHICLE[0] / 2, 0.0, VEHICLE[2] / 2)
+        middle = self.pose(float(scene.camera_position[0]) + BONNET - VEHICLE[0] / 2, 0.0, VEHICLE[2] / 2)
         markers = [
             self._marker("", CUBE, VEHICLE, GREY, header=header, action=DELETE_ALL),
             self._marker("vehicle", CUBE, VEHICLE, GREY, header=header, pose=middle),

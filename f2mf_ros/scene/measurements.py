@@ -20,7 +20,7 @@ TELLING_HEIGHT = 16  # pixels, from which an object tells of the ground
 SIZE_PERSISTENCE = 8.0  # seconds over which an object's deviation from its kind's height counts only once
 
 FLOW_NOISE = (0.12, 0.04)  # pixels, and a share of the flow
-BOUNCE = 0.2  # pixels by which an object's flow may be off vertically, beside the camera's rotation
+BOUNCE = 0.15  # pixels by which an object's flow may be off vertically, beside the camera's rotation
 NARROW = 9.0  # pixels
 OVERLAP = 3.0  # points whose errors are the same
 WIDEST_MOVEMENT = 1.0  # in one frame, as a share of the range

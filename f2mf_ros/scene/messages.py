@@ -23,13 +23,14 @@ class SceneMessages:
 
     def _makers(self, horizons: Sequence[float]) -> dict[str, tuple[str, Maker]]:
         cloud, grid = "sensor_msgs/msg/PointCloud2", "nav_msgs/msg/OccupancyGrid"
+        grids = {"present/grid": 0.0} | {f"forecast/{horizon_name(horizon)}/grid": horizon for horizon in horizons}
         return {
             "objects": ("f2mf_ros/msg/Objects", partial(self._objects, horizons)),
             "objects/markers": ("visualization_msgs/msg/MarkerArray", partial(self._markers.make, horizons)),
             "obstacles": (cloud, lambda scene: self._cloud(scene, scene.obstacles(horizons))),
             "free_space": (cloud, lambda scene: self._cloud(scene, scene.free_space())),
-            "present/grid": (grid, partial(self._grid, 0.0)),
-        } | {f"forecast/{horizon_name(horizon)}/grid": (grid, partial(self._grid, horizon)) for horizon in horizons}
+            **{topic: (grid, partial(self._grid, horizon)) for topic, horizon in grids.items()},
+        }
 
     def topics(self, horizons: Sequence[float]) -> dict[str, str]:
         """The name of each topic's type."""

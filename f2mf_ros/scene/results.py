@@ -235,7 +235,8 @@ class Scene:
         closes = np.where(first <= 0, 0, np.where(second <= 0, crossing, np.inf)).max(0)
         opens = np.where(second <= 0, 1, crossing).min(0)
         times = CONTACT_TIMES[:-1] + closes * CONTACT_TIMES[1]
-        return np.where(closes <= opens, times, np.inf).min(1, initial=np.inf)
+        confirmed = self._tracks.seen_for[:, None] > 0
+        return np.where((closes <= opens) & confirmed, times, np.inf).min(1, initial=np.inf)
 
     def _make_objects(self, horizon: float) -> list[Object]:
         tracks, viewpoint = self._tracks, self._viewpoint

@@ -101,10 +101,10 @@ class SceneTracker:
         self._box_scale, self._box_offset = np.tile(inner / map_size, 2), np.tile([columns.start, rows.start], 2)
         whole = camera.scaled(size) if camera else Camera.from_field_of_view(ASSUMED_FIELD_OF_VIEW, size)
         k = whole.k - [[0, 0, columns.start], [0, 0, rows.start], [0, 0, 0]]
-        shape = tuple(map_size[::-1].tolist())
-        lens = Lens(replace(whole, k=k, size=(inner[1], inner[0])).scaled(shape))
+        map_shape = int(map_size[1]), int(map_size[0])
+        lens = Lens(replace(whole, k=k, size=(inner[1], inner[0])).scaled(map_shape))
         self._mounting = Mounting(camera)
-        self._view = View(lens, self._mounting.rotation, shape)
+        self._view = View(lens, self._mounting.rotation, map_shape)
 
     def _restart(self, picture: Picture, pose: np.ndarray | None) -> None:
         self._ground = Ground()

@@ -19,7 +19,7 @@ CLASS_SECONDS, SHAPE_SECONDS = 1.0, 0.2  # smoothing
 ERROR_PERSISTENCE = 0.3  # seconds over which the errors of measured positions are much the same
 PARKED_ERROR = 0.15  # of our own velocity, which a parked vehicle may seem to have
 MOVING_SPREAD = 12.0  # m/s: that of the velocities of moving vehicles, times the odds that a vehicle is parked
-PARTLY_HIDDEN = 0.7  # of a track's width. A narrower instance is going behind something, and counts for less.
+PARTLY_HIDDEN = 0.6  # of a track's width. A narrower instance is going behind something, and counts for less.
 FOOT_WANDER = 0.2  # of an instance's width: how far its nearest point strays between frames
 
 EDGES = np.array([[1, 0, 0, 0], [0.5, 0, 0.5, 0], [0, 0, 1, 0], [0.5, 0, 0.5, 0]])  # x of the middle of each edge
