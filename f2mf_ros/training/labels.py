@@ -48,15 +48,17 @@ def label_loss(logits: Tensor, labels: Tensor, allowed: Tensor, overlap: float) 
     The cross-entropy is that of the sum of the allowed classes. In the soft IoU, only a class that a label rules out
     is wrong, and only one that it names is right.
     """
-    labels = F.interpolate(labels[:, None], logits.shape[-2:], mode="nearest-exact")[:, 0]
-    allowed = allowed[labels.long()]
-    log_probabilities = logits.permute(0, 2, 3, 1).float().log_softmax(3)
-    count = allowed.sum(3, keepdim=True)
-    informative = (count < logits.shape[1]).sum().float()
-    loss = -total(log_probabilities.masked_fill(~allowed, -1e4).logsumexp(3).sum()) / total(informative).clamp_min(1)
+    index = F.interpolate(labels[:, None], logits.shape[-2:], mode="nearest-exact").flatten().long()
+    # Classes by pixels: with the pixels last, a CPU works on many at once.
+    probabilities = logits.transpose(0, 1).flatten(1).float().contiguous().softmax(0)
+    table = allowed.T.float()
+    mask, count = table.index_select(1, index), table.sum(0)[index]
+    kept = probabilities * mask
+    informative = (count < len(table)).sum().float()
+    loss = -total((kept.sum(0) + 1e-20).log().sum()) / total(informative).clamp_min(1)
     if overlap:
-        probabilities, named = log_probabilities.exp(), allowed & (count == 1)
-        sums = [x.sum((0, 1, 2)) for x in (probabilities * named, named.float(), probabilities * ~allowed)]
+        named = (count == 1).float()
+        sums = [(kept * named).sum(1), (mask * named).sum(1), (probabilities - kept).sum(1)]
         loss = loss + overlap * _iou_loss(*total(torch.stack(sums)))
     return loss
 

@@ -74,7 +74,9 @@ class SegmentationTask(Task):
 
     def loss(self, batch: Batch) -> Tensor:
         recipe, labels = self.recipe, batch["labels"]
-        image = relight(batch["rgb"].permute(0, 3, 1, 2) / 255, (labels == self._sky)[:, None].float(), batch)
+        image = relight(
+            batch["rgb"].permute(0, 3, 1, 2).contiguous() / 255, (labels == self._sky)[:, None].float(), batch
+        )
         fine, *coarse = self.logits(image.contiguous(memory_format=torch.channels_last))
         fine = upsample(fine, tuple(side * recipe.loss_zoom for side in fine.shape[-2:]))
         own, *others = (label_loss(logits, labels, self._allowed, recipe.overlap_loss) for logits in (fine, *coarse))
