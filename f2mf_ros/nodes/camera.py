@@ -7,6 +7,7 @@ from typing import Any
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.frame import Frame
+from f2mf_ros.io.decode import check_picture
 from f2mf_ros.io.labels import decode_labels
 from f2mf_ros.io.messages import header_of
 from f2mf_ros.msg import Features
@@ -90,7 +91,7 @@ class CameraNode(BaseNode[CameraParameters]):
         frame, watch = arrival.frame, arrival.watch
         watch.lap("queue")
         if frame.camera is None:
-            frame = replace(frame, **self._geometry.at(frame.stamp_ns, frame.frame_id, frame.rgb.shape[:2]))
+            frame = replace(frame, **self._geometry.at(frame.stamp_ns, frame.frame_id, check_picture(frame.rgb)))
         observation = pipeline.observe(frame)
         watch.lap("encode")
         self.set_fault(observation.fault)

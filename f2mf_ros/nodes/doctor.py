@@ -36,7 +36,8 @@ def _listen(topic: str) -> tuple[list[Picture], str, float]:
         node = rclpy.create_node("f2mf_doctor")
         pictures: list[Picture] = []
         errors: list[F2MFError] = []
-        camera = CameraSubscription(node, topic, DecodingParameters(), pictures.append, errors.append, lambda: True)
+        defaults = DecodingParameters.model_validate({})
+        camera = CameraSubscription(node, topic, defaults, pictures.append, errors.append, lambda: True)
         deadline = time.monotonic() + LISTEN_S
         while len(pictures) < ENOUGH_FRAMES and time.monotonic() < deadline and not camera.conflict:
             rclpy.spin_once(node, timeout_sec=0.1)

@@ -1,3 +1,4 @@
+import os
 from importlib.util import find_spec
 from itertools import count
 
@@ -25,6 +26,6 @@ def ros():
 def probe(ros):
     from support.ros import Probe
 
-    probe = Probe(f"/test{next(NUMBERS)}")
+    probe = Probe(f"/test{os.getpid()}_{next(NUMBERS)}")
     yield probe
     probe.close()

@@ -46,7 +46,7 @@ class _Loader(yaml.SafeLoader):
     """Launch writes its lists with a Python tag, which rcl ignores."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)
+yaml.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence, _Loader)
 
 
 def _load(path: str | Path) -> Any:

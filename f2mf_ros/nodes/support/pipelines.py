@@ -30,8 +30,9 @@ def _shared_engine(settings: PipelineParameters, names: Sequence[str] | None) ->
         raise F2MFError("road_classes and moving_classes are for your own segmenter: set labels or segmenter too")
     classes = names and named_classes(names, road=_given(settings.road_classes), moving=_given(settings.moving_classes))
     size = (settings.input_size[0], settings.input_size[1]) if any(settings.input_size) else None
-    scaling: Any = tuple(settings.input_mean), tuple(settings.input_std), settings.input_scale
-    preprocessing = Preprocessing(size, *scaling, bgr=settings.bgr)
+    mean: Any = tuple(settings.input_mean)  # Preprocessing checks their lengths.
+    std: Any = tuple(settings.input_std)
+    preprocessing = Preprocessing(size, mean, std, settings.input_scale, settings.bgr)
     segmenter, model = "external" if settings.labels else settings.segmenter, Path(settings.segmenter).expanduser()
     return shared(
         [*find_weights(settings.weights).glob("*.safetensors"), *filter(Path.is_file, [model])],
@@ -43,7 +44,7 @@ def _shared_engine(settings: PipelineParameters, names: Sequence[str] | None) ->
             settings.backend,
             segmenter,
             classes or None,
-            None if preprocessing == Preprocessing() else preprocessing,
+            preprocessing,
         ),
     )
 

@@ -9,9 +9,10 @@ import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, Transform, TransformStamped, Vector3
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import Image
 
 from f2mf_ros.frame import Camera, Frame
+from f2mf_ros.io.decode import check_picture
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import SideMessage
 from f2mf_ros.nodes.support.geometry_input import DEPTH, ODOMETRY_TOPIC, TF_MESSAGE, camera_info_topic
@@ -84,7 +85,7 @@ class SideOutputs:
         """For a source that knows its geometry but has no messages of it."""
         if (camera := frame.camera) is None:
             return
-        info: CameraInfo = camera_info(FILL.header(frame.stamp_ns, frame.frame_id), frame.rgb.shape[:2], camera)
+        info = camera_info(FILL.header(frame.stamp_ns, frame.frame_id), check_picture(frame.rgb), camera)
         self._send(self._topics["camera_info"], info)
         if camera.pose is not None and camera != self._camera:
             self._send_links([link(FILL.header(0, camera.vehicle_frame), frame.frame_id, camera.pose)], static=True)
