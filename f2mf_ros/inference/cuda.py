@@ -60,7 +60,8 @@ class Graphed:
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         key = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
         with EXCLUSIVE, torch.cuda.device(inputs[0].device):
-            captured = self._graphs[key] = self._graphs.pop(key, None) or self._capture(inputs)  # the newest is last
+            captured = self._graphs.pop(key) if key in self._graphs else self._capture(inputs)
+            self._graphs[key] = captured  # the most recently used is last
             if len(self._graphs) > self.KEPT:
                 del self._graphs[next(iter(self._graphs))]
             for slot, tensor in zip(captured.inputs, inputs, strict=True):

@@ -89,12 +89,13 @@ class Refinement(nn.Module):
     def forward(self, greys: Tensor, colours: Tensor, flow: Tensor, memory: Tensor) -> Tensor:
         """`greys` has the first pictures, then the second ones. `colours` has the first, at half the resolution."""
         with torch.no_grad(), torch.autocast(flow.device.type, enabled=False):
-            pair = Pair(*greys.chunk(2), CELL)
-            seen = pair.seen(pair.second, flow)
-            exposure = blur(halve(halve(pair.first - seen)))
+            first, second = greys.chunk(2)
+            pair = Pair(first, second, CELL)
+            seen = pair.seen(second, flow)
+            exposure = blur(halve(halve(first - seen)))
             seen = seen + upsample(exposure, seen.shape[-2:])
             moves = ((pair.descend(flow, seen) - flow).clamp(-1, 1), blur(flow, 5) - flow)
-            pixels = F.pixel_unshuffle(torch.cat([colours, halve((pair.first - seen).abs()).tanh()], 1), 2)
+            pixels = F.pixel_unshuffle(torch.cat([colours, halve((first - seen).abs()).tanh()], 1), 2)
         x = self.entry(join(pixels, upsample(memory, flow.shape[-2:]), _signed_log(2 * torch.cat(moves, 1))))
         for layer in self.context:
             x = x + layer(x)
