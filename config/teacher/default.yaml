@@ -1,4 +1,5 @@
-# The `large` segmenter. It needs a GPU. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
+# The teacher at length, with adapters and outlines. It needs a GPU, and has run for a few steps only.
+# The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 model:
   backbone: vit_base_patch14_dinov2.lvd142m
   layers: [2, 5, 8, 11]
