@@ -57,7 +57,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tiny_weights, tmp_path):
         ("parked", 3),
     ]
     assert "Cannot tell, on all 2 drives." in page.text
-    assert "Run `f2mf fetch` once" in page.text
+    assert "Run f2mf fetch once" in page.text
     assert "calibration error" not in page.text
     assert "exists" in f2mf("evaluate", *bags, "--out", tmp_path / "report.html")
 
