@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from f2mf_ros.frame import NS_PER_S
-from f2mf_ros.runtime.history import MAX_GAP_NS, Verdict
-from f2mf_ros.runtime.pipeline import Result
+from f2mf_ros.runtime.results import Result
+from f2mf_ros.runtime.stamps import MAX_GAP_NS, Verdict
 
 JOINED_WITHIN_S = 1.0  # A cause that comes back this soon extends its stretch, as when every frame is sent twice.
 
@@ -44,7 +44,8 @@ class DriveLog:
             self._leave_out(Stretch(str(result.fault), result.fault.kind, now, now, 1, file))
         elif not verdict.kept:
             self._leave_out(Stretch(verdict.value, None, now, now, 1))
-        elif verdict.reset:
+        elif verdict.reset and (verdict is not Verdict.GAP or stamp - self._last_stamp > MAX_GAP_NS):
+            # A gap that is only the frames that were left out is listed already.
             start = self.seconds_at(self._last_stamp) if verdict is Verdict.GAP else now
             self._leave_out(Stretch(verdict.value, None, start, now, 0))
         if verdict is not Verdict.LATE:

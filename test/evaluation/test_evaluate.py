@@ -81,14 +81,14 @@ def test_a_large_picture_gets_the_scores_of_all_its_pixels(external, monkeypatch
 
 def test_frames_with_a_fault_are_counted_and_left_out(tiny_weights):
     frames = [
-        replace(frame, rgb=np.full_like(frame.rgb, 255)) if 11 <= i < 15 else frame
-        for i, frame in enumerate(street_frames(26))
+        replace(frame, rgb=np.full_like(frame.rgb, 255)) if 11 <= i < 17 else frame
+        for i, frame in enumerate(street_frames(28))
     ]
     report = evaluate(Pipeline([0.2], weights=tiny_weights), Material("", [[(frame, None) for frame in frames]]))
     (drive,) = report["drives"]
-    assert (drive["frames"], drive["faults"], drive["verdict"]["rating"]) == (26, {"blind": 4}, "poor")
-    assert [drive["left_out"][0][key] for key in ("start", "end", "frames")] == [1.1, 1.4, 4]
-    assert report["horizons"][0]["frames"] == 3 + 3  # from frames 6 to 8, and 21 to 23
+    assert (drive["frames"], drive["faults"], drive["verdict"]["rating"]) == (28, {"blind": 6}, "poor")
+    assert [(each["start"], each["end"], each["frames"]) for each in drive["left_out"]] == [(1.1, 1.6, 6)]
+    assert report["horizons"][0]["frames"] == 3 + 3  # from frames 6 to 8, and 23 to 25
 
 
 def test_a_white_video_gets_a_verdict_and_no_score(tiny_weights, tmp_path):
