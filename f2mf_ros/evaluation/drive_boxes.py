@@ -1,10 +1,11 @@
 """Human boxes for the frames of a drive, from a CSV file. docs/evaluating.md describes its columns."""
 
+import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from f2mf_ros.datasets.boxes import CYCLES, PEOPLE, SYNONYMS, VEHICLES, Box
 from f2mf_ros.datasets.tables import read_table
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.evaluation.references import GROUPS, HUMAN_BOXES, Reference, RoadUser, from_box
+
+log = logging.getLogger(__name__)
 
 EDGES = ("left", "top", "right", "bottom")
 FOOTPRINT = ("x", "y", "yaw", "length", "width")
@@ -30,8 +33,16 @@ class Boxes:
     groups: tuple[str, ...]  # those that the file has boxes of
     frames: dict[int, list[RoadUser]]
 
+    @cached_property
+    def _boxed_throughout(self) -> range:
+        """The frames among which one with no row is empty. There are none if people boxed only every few frames."""
+        numbers = sorted(self.frames)
+        return range(numbers[0], numbers[-1]) if len(numbers) > 1 and np.median(np.diff(numbers)) == 1 else range(0)
+
     def at(self, number: int) -> dict[str, Reference]:
-        """A frame with no row is taken to be empty."""
+        """Empty for a frame that was not boxed."""
+        if number not in self.frames and number not in self._boxed_throughout:
+            return {}
         users = self.frames.get(number, [])
         return {group: Reference(HUMAN_BOXES, [user for user in users if user.group == group]) for group in self.groups}
 
@@ -88,6 +99,7 @@ def _road_users(row: dict[str, str]) -> list[RoadUser]:
 def _read(file: Path, modified_ns: int) -> dict[str, Boxes]:
     """By clip. One file may serve a whole fleet, so it is read once."""
     clips: dict[str, dict[int, list[RoadUser]]] = defaultdict(lambda: defaultdict(list))
+    unknown: Counter[str] = Counter()
     for cells in read_table(file, "frame", *EDGES, optional=OPTIONAL):
         row = dict(zip(("frame", *EDGES, *OPTIONAL), cells, strict=True))
         try:
@@ -97,7 +109,13 @@ def _read(file: Path, modified_ns: int) -> dict[str, Boxes]:
         except ValueError as error:
             raise F2MFError(f"cannot read a box of frame {row['frame']} in {file}: {error}") from error
         clips[row["clip"]][int(frame)] += users
+        unknown[row["class"]] += not users
     groups = boxed_groups(user for frames in clips.values() for users in frames.values() for user in users)
+    if unknown := +unknown:
+        counts = ", ".join(f"{count} of {name!r}" for name, count in unknown.most_common(10))
+        log.warning(
+            "%s has boxes of classes that are neither people nor vehicles, which are left out: %s", file, counts
+        )
     if not groups:
         raise F2MFError(f"{file} has no box of a {', '.join(VEHICLES + PEOPLE)} that is in plain view")
     return {clip: Boxes(str(file), groups, dict(frames)) for clip, frames in clips.items()}

@@ -102,11 +102,11 @@ def find_material(sources: Iterable[str], labels: str = "") -> list[str]:
 
 def open_parts(source: str, options: ReadOptions, box_file: Path | None = None) -> list[Material]:
     """As `open_material`, but stills whose set gives the time of day come as two parts, day and night."""
-    data = None if options.fps or box_file or find_labelled(_split(source)) else find_boxed(_split(source))
-    if data and data.night:
-        parts = [part for part, night in (("day", False), ("night", True)) if night in data.night]
-        return [_open_boxed(source, data, options, part) for part in parts]
-    return [open_material(source, options, box_file)]
+    path = _split(source)
+    if options.fps or find_labelled(path) or find_boxes(source, box_file) or not (data := find_boxed(path)):
+        return [open_material(source, options, box_file)]
+    parts = [part for part, night in (("day", False), ("night", True)) if night in (data.night or ())]
+    return [_open_boxed(source, data, options, part) for part in parts or [""]]
 
 
 def open_material(source: str, options: ReadOptions, box_file: Path | None = None) -> Material:

@@ -49,14 +49,15 @@ class Truth:
     @cached_property
     def references(self) -> dict[str, Reference]:
         """For each group, the best that the source has: human boxes, then human labels, then `large`."""
-        boxed = self.material.boxes.at(self.number) if self.material.boxes else {}
+        boxes = self.material.boxes
+        boxed = boxes.at(self.number) if boxes else {}
         if self.material.classes:
             kind, labels, classes = HUMAN_LABELS, self.labels, self.material.classes
         elif self.large:
             kind, labels, classes = LARGE, self.large_labels, self.large.engine.classes
         else:
             return boxed
-        unboxed = [group for group in GROUPS if group not in boxed]
+        unboxed = [group for group in GROUPS if not (boxes and group in boxes.groups)]
         return boxed | {group: from_labels(kind, labels, classes, group) for group in unboxed if labels is not None}
 
 

@@ -87,7 +87,7 @@ def test_a_false_track_is_one_alarm_however_long_it_lasts(external, lasting, ala
             labels[90:120, 100:110] = PEDESTRIAN
         return labels
 
-    nobody = Boxes("", ("people",), {})
+    nobody = Boxes("", ("people",), {i: [] for i in range(FRAMES)})
     people = drive_report(external, with_phantom, nobody)["road_users"]["people"]
     assert people["false_alarms_per_minute"] * (FRAMES / 10 / 60) == pytest.approx(alarms)
     assert people["stray"] == 100
@@ -125,6 +125,12 @@ def test_stills_are_scored_against_boxes_by_day_and_by_night(tmp_path):
     assert (day["name"], day["worst"][0]["file"], day["road_users"]["people"]["found"]) == ("val, day", "b.png", None)
 
 
+@pytest.mark.parametrize(("rows", "checked"), [([2, 3, 4, 7], [2, 3, 4, 5, 6, 7]), ([0, 3, 6], [0, 3, 6]), ([4], [4])])
+def test_a_frame_with_no_row_is_empty_only_among_frames_that_were_all_boxed(rows, checked):
+    boxes = Boxes("", GROUPS, {number: [] for number in rows})
+    assert [number for number in range(10) if boxes.at(number)] == checked
+
+
 BOXES = """frame,object,class,occluded,left,top,right,bottom,x,y,yaw,length,width
 0,-1,ignore,1,0,0,9,9,,,,,
 0,1,Van,0,10,20,30.5,40,12,0,0,4,2
@@ -136,13 +142,13 @@ BOXES = """frame,object,class,occluded,left,top,right,bottom,x,y,yaw,length,widt
 @pytest.mark.parametrize(
     "save", [str, lambda text: "\ufeff" + text.upper().replace(",", ";").replace("\n", "\r\n\r\n")]
 )
-def test_boxes_by_frame_are_found_beside_their_drive(tmp_path, save):
+def test_boxes_by_frame_are_found_beside_their_drive(tmp_path, save, caplog):
     (tmp_path / "drive_objects.csv").write_text(save(BOXES), "utf-8")
     boxes = find_boxes(str(tmp_path / "drive.mp4"))
     (van,) = boxes.at(0)["vehicles"].required((90, 160))
     assert (van.box, van.position) == ((10, 20, 30.5, 40), (10, 0))
     assert boxes.groups == ("vehicles",)  # Its one person is hidden, so it cannot say how many are found.
-    assert boxes.at(1)["vehicles"].users == []
+    assert "1 of 'traffic light'" in caplog.text.lower()
     with pytest.raises(F2MFError, match="boxes for frame 2, but the drive's frames are 0 to 1"):
         boxes.check_length(2)
 
