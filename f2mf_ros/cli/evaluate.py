@@ -142,7 +142,7 @@ def evaluate(
     own = o.segmenter_settings(
         segmenter, classes, road_classes, moving_classes, input_size, input_mean, input_std, input_scale, bgr, labels
     )
-    if labels and not classes and not Path(labels).is_dir():
+    if names_from_source := bool(labels and not classes):
         own["classes"] = next(open_source(names[0], reading)).label_names
     if (name := labels or segmenter or weights) == compare:
         raise F2MFError(f"--compare names the other weights, but both are {compare}")
@@ -153,9 +153,11 @@ def evaluate(
     if out and not horizons:
         _use_plotted_horizons(list(pipelines.values()))
     wanted = bool(out or compare or any(requirement.needs_reference for requirement in requirements))
-    large = LargeReference(partial(open_pipeline, "large"), list(pipelines), reference, wanted)
+    large = LargeReference(partial(open_pipeline, "large"), [weights, compare or weights], reference, wanted)
 
     def score_source(source: str) -> list[list[DriveScores]]:
+        if names_from_source and next(open_source(source, reading)).label_names != own["classes"]:
+            raise F2MFError(f"{source} does not name the classes of its labels as {names[0]} does: score it apart")
         return [
             score(list(pipelines.values()), part, large.for_material(part), reference_interval, on_frame=bar.update)
             for part in open_parts(source, reading, boxes)
@@ -167,14 +169,16 @@ def evaluate(
         return
     rows = [row for parts in results.values() for row in parts]
     scores = dict(zip(pipelines, zip(*rows, strict=True), strict=True))
-    report = {"weights": weights, "topic": topic} | full_report(scores, failed, requirements, large.why_missing)
+    report: dict[str, Any] = {"weights": weights, "topic": topic}
+    report |= full_report(scores, failed, requirements, large.why_missing)
     print(format_report(report))
     if json_out:
         write_whole(json_out, json.dumps(report, indent=2).encode())
     if out:
         write_whole(out, render_page(report, scores))
         print(f"\nwrote {out} and {json_out}")
-    if failed := report["failed"]:
+    if report["failed"]:
+        failed = report["failed"]
         raise F2MFError(describe(failed, len(names)) if len(names) > 1 else failed[names[0]])
     if not all(check["met"] for check in report["requirements"]):
         raise Exit(REQUIREMENT_NOT_MET)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection
 from functools import cache
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.evaluation.references import GROUPS, LARGE
+from f2mf_ros.evaluation.references import GROUPS
 from f2mf_ros.evaluation.sequences import Material
 from f2mf_ros.models.segmentation.config import TeacherConfig
 from f2mf_ros.models.segmentation.teacher import backbone_path, fetch_backbone, load_teacher_checkpoint
+from f2mf_ros.models.weights import TEACHER_FILE, find_teacher
 from f2mf_ros.runtime.pipeline import Pipeline
 from f2mf_ros.system.resources import SHARE
 
@@ -24,15 +25,15 @@ class LargeReference:
     """`asked` is the user's own choice. Left open, `large` is used if it is `wanted` and needs no download."""
 
     def __init__(
-        self, open_large: Callable[[], Pipeline], models: Collection[str], asked: bool | None, wanted: bool
+        self, open_large: Callable[[], Pipeline], weights: Collection[str], asked: bool | None, wanted: bool
     ) -> None:
         self._open, self._asked = cache(open_large), asked
-        if LARGE in models:
+        if any(map(find_teacher, weights)):
             if asked:
                 raise F2MFError("large cannot be its own reference: leave out --reference, and give --boxes")
             self.why_missing = ITSELF
         elif asked or (wanted and asked is None):
-            config = load_teacher_checkpoint(SHARE / "weights" / "teacher.safetensors").architecture(TeacherConfig)
+            config = load_teacher_checkpoint(SHARE / "weights" / TEACHER_FILE).architecture(TeacherConfig)
             self.why_missing = "" if (fetch_backbone if asked else backbone_path)(config) else NOT_FETCHED
         else:
             self.why_missing = NOT_ASKED
