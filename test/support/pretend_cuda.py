@@ -92,6 +92,17 @@ class Stream:
     def wait_stream(self, other): ...
 
 
+class Generator(torch.Generator):
+    """It draws on the host, whichever device it names."""
+
+    device = None
+
+    def __new__(cls, device="cpu"):
+        self = super().__new__(cls)
+        self.device = torch.device(device)
+        return self
+
+
 def compute(func, args, kwargs):
     if func in PRODUCTS:  # fp32 sums, as on tensor cores
         dtypes = {tensor.dtype for tensor in tensors_in(args)}
@@ -152,7 +163,7 @@ def install(count=2):
     torch.backends.cudnn.enabled = False
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     torch.inference_mode = lambda mode=True: torch.no_grad()  # Wrapper tensors cannot be viewed in inference mode.
-    on_host = torch.tensor
+    on_host, torch.Generator = torch.tensor, Generator
     torch.tensor = lambda *data, device=None, **options: on_host(*data, **options).to(device)
     torch.Tensor.pin_memory = lambda self, *_, **__: self
     torch.Tensor.backward, torch.nn.utils.clip_grad_norm_ = lambda *_, **__: None, made_up_gradients
