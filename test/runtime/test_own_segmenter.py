@@ -175,7 +175,8 @@ def test_roles_and_colours_come_from_the_names_unless_they_are_given():
 def export(path, function, shape=(1, 3, 64, 96), free=False):
     model = type("Model", (torch.nn.Module,), {"forward": lambda self, image: function(image)})()
     axes = {"image": {2: "height", 3: "width"}} if free else None
-    torch.onnx.export(model, (torch.rand(shape),), path, input_names=["image"], dynamic_axes=axes, dynamo=False)
+    exporter = {"dynamo": False} if torch.__version__ >= "2.5" else {}
+    torch.onnx.export(model, (torch.rand(shape),), str(path), input_names=["image"], dynamic_axes=axes, **exporter)
     return path
 
 
