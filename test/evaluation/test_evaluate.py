@@ -163,5 +163,6 @@ def test_the_shipped_forecaster_on_camvid_val(data):
     for horizon, margin in zip(report["horizons"], (5, 3), strict=True):
         methods = horizon["methods"]
         assert horizon["frames"] == 84
+        assert methods["forecast"]["all"] > methods["flow warp"]["all"]
         assert all(methods["forecast"][group] >= methods["copy last"][group] + margin for group in ("all", "moving"))
         assert horizon["calibration_error"] == pytest.approx(0, abs=0.05)
