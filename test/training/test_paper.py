@@ -11,6 +11,8 @@ from f2mf_ros.ops.warp import warp_backward
 from f2mf_ros.runtime import Pipeline
 from f2mf_ros.training.data.moments import chain_flows, find_moments
 from f2mf_ros.training.data.moving_stills import drive_into
+from f2mf_ros.training.recipes import load_recipe
+from f2mf_ros.training.recipes.paper import PaperRecipe
 from support.command import f2mf
 from support.drives import street_frames, write_picture, write_video
 from support.recipes import PAPER, overrides
@@ -71,3 +73,9 @@ def test_the_known_flow_of_a_moving_still_carries_each_past_frame_to_the_future(
             (guess - clips.frames[:, 6])[..., 16:-16, 16:-16].abs().mean() for guess in (moved, clips.frames[:, past])
         ]
         assert errors[0] < 0.35 * errors[1]
+
+
+def test_a_recipe_merges_the_sections_of_its_base_and_replaces_its_lists(tmp_path):
+    (tmp_path / "mine.yaml").write_text("base: ablations\nmodel: {horizons: [0.3]}\n")
+    model = load_recipe(PaperRecipe, "paper", str(tmp_path / "mine.yaml"), ["model.window=5"]).model
+    assert (model.horizons, model.window, model.correlation_width) == ((0.3,), 5, 64)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
+from deepmerge import Merger
 from pydantic import (
     Field,
     NonNegativeFloat,
@@ -36,12 +37,7 @@ class Recipe(Settings):
 
 R = TypeVar("R", bound=Recipe)
 
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in changes.items()
-    }
+_MERGER = Merger([(dict, ["merge"])], ["override"], ["override"])  # Sections are merged, and lists replaced.
 
 
 def _read(kind: str, name: str, seen: tuple[Path, ...] = ()) -> tuple[Path, dict[str, Any]]:
@@ -60,7 +56,7 @@ def _read(kind: str, name: str, seen: tuple[Path, ...] = ()) -> tuple[Path, dict
     if not isinstance(fields, dict):
         raise F2MFError(f"{path} must hold settings, one `name: value` a line")
     if base := fields.pop("base", None):
-        fields = _merged(_read(kind, str(base), (*seen, path))[1], fields)
+        fields = _MERGER.merge(_read(kind, str(base), (*seen, path))[1], fields)
     return path, fields
 
 
