@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from f2mf_ros.scene.categories import GROUND, OTHER, PERSON, Kind
+from f2mf_ros.scene.categories import GROUND, OTHER, PERSON, UNKNOWN, Kind
 from f2mf_ros.scene.egomotion import Step
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.instances import Instances
@@ -23,6 +23,7 @@ FLOW_NOISE = (0.12, 0.04)  # pixels, and a share of the flow
 BOUNCE = 0.15  # pixels by which an object's flow may be off vertically, beside the camera's rotation
 NARROW = 9.0  # pixels
 OVERLAP = 3.0  # points whose errors are the same
+ALONGSIDE_DOUBT = 5.0  # times the usual error
 WIDEST_MOVEMENT = 1.0  # in one frame, as a share of the range
 
 
@@ -109,4 +110,7 @@ def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray,
     # The points' windows overlap, so their errors are not independent.
     # A window on a narrow instance also follows the background.
     narrowness = NARROW / (instances.boxes[:, 2] - instances.boxes[:, 0])
-    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * (OVERLAP * (1 + narrowness**4))[:, None, None])
+    # A vehicle alongside shows little but reflections, and neither its feet nor its end give their range.
+    alongside = instances.cut_at_side & (instances.standing_on == UNKNOWN)
+    doubt = OVERLAP * (1 + narrowness**4) * np.where(alongside, ALONGSIDE_DOUBT**2, 1)
+    return Movements(movement[:, :2, 0], covariance[:, :2, :2] * doubt[:, None, None])

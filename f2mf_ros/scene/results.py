@@ -27,7 +27,7 @@ HALF_WIDTH = 1.0  # metres from the vehicle's centre line to its side, for the t
 CONTACT_TIMES = np.arange(0, 8.01, 0.5)  # seconds at which the two paths are compared
 TURN_SECONDS = 1.5  # The vehicle is expected to straighten out over about this long.
 FIRST_SIGHTING = 45  # the grid's value for what was seen in one picture only, which is not yet an obstacle
-WIDEST_BLUR = 1.0  # metres of standard deviation. A new track, whose velocity is anyone's guess, would fill the road.
+WIDEST_BLUR = 1.2  # metres of standard deviation. A new track, whose velocity is anyone's guess, would fill the road.
 CLOUD_HEIGHT = 0.3  # metres above the ground, since a costmap drops what lies on it
 
 

@@ -15,6 +15,7 @@ LEAST_OVERLAP = 0.1  # IoU of widened boxes, for an instance to continue a track
 BOX_MARGIN = (3.0, 0.1)  # pixels and a share of the height, by which they are widened
 HIDDEN_SECONDS = 1.5  # how long a track lives on behind something, at most as long as it was seen
 MISSED_SECONDS = 0.35  # the same where nothing hides it
+SIDE_MARGIN = 0.01  # of the width of the view
 CLASS_SECONDS, SHAPE_SECONDS = 1.0, 0.2  # smoothing
 ERROR_PERSISTENCE = 0.3  # seconds over which the errors of measured positions are much the same
 PARKED_ERROR = 0.15  # of our own velocity, which a parked vehicle may seem to have
@@ -259,4 +260,7 @@ def _worth_keeping(tracks: Tracks, boxes: np.ndarray, roles: np.ndarray) -> np.n
     x = np.minimum((boxes[:, 0] + boxes[:, 2]) / 2, roles.shape[1] - 1).astype(int)
     y = np.minimum(boxes[:, 1] / 4 + boxes[:, 3] * 3 / 4, roles.shape[0] - 1).astype(int)
     patience = np.where(roles[y, x] == GROUND, MISSED_SECONDS, HIDDEN_SECONDS)
+    # What goes missing at the side of the view has left it.
+    margin = SIDE_MARGIN * roles.shape[1]
+    patience[(boxes[:, 0] < margin) | (boxes[:, 2] > roles.shape[1] - margin)] = 0
     return in_view & (tracks.missed_for <= np.minimum(patience, 2 * tracks.seen_for))
