@@ -1,6 +1,6 @@
 """Print the tables of docs/accuracy.md. DATA holds camvid/, drives/val/, drives/other/ and drives/jaad_people.csv.
 
-python benchmarks/accuracy.py DATA [--weights NAME] [--only camvid --only human --only people --only drives ...]
+python benchmarks/accuracy.py DATA [--weights NAME] [--only camvid --only people --only drives ...]
 """
 
 from collections import defaultdict, deque
@@ -20,7 +20,7 @@ from f2mf_ros.datasets.tables import read_table
 from f2mf_ros.evaluation.metrics import Calibration
 from f2mf_ros.evaluation.scoring import evaluate
 from f2mf_ros.evaluation.sequences import open_material
-from f2mf_ros.frame import NS_PER_S, ReadOptions
+from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.sources import find_drives, open_source
 from f2mf_ros.ops.confusion import Confusion
 from f2mf_ros.runtime import Pipeline
@@ -43,21 +43,17 @@ def pair(scores: dict[str, Any]) -> str:
     return f"{scores['all']:.1f} / {scores['moving']:.1f}"
 
 
-def show_camvid(title: str, horizons: list[dict[str, Any]]) -> None:
-    rows = [[name, *(pair(horizon["methods"][name]) for horizon in horizons)] for name in horizons[0]["methods"]]
-    show(title, [*rows, ["calibration error", *(f"{h['calibration_error']:.3f}" for h in horizons)]], ["", *COLUMNS])
-
-
-def show_reliability(pipeline: Pipeline, frames: list, truths: list[np.ndarray], road_users: list[str]) -> None:
+def show_reliability(pipeline: Pipeline, sequence: list[tuple[Frame, np.ndarray]]) -> None:
     """Of the pixels that got a probability of being a road user, the share that the human labels then gave to one."""
-    ids = [pipeline.classes.index(name) for name in road_users]
+    frames, truths = zip(*sequence, strict=True)
+    ids = pipeline.engine.classes.moving
     counts = [Calibration() for _ in HORIZONS]
     pipeline.reset()
     for number, frame in enumerate(frames[: CAMVID_FRAMES.stop]):
         forecasts = pipeline.process(frame).forecasts
         for forecast, count in zip(forecasts if number in CAMVID_FRAMES else [], counts, strict=False):
             truth = truths[number + round(forecast.horizon * CAMVID.fps)]
-            given = (255 * forecast.probability(*road_users)).round()
+            given = forecast.road_users
             count.add(given[truth != UNLABELLED], np.isin(truth, ids)[truth != UNLABELLED])
     rows = [
         [column, *(f"{point['value']:.2f}: {point['right']:.2f}" for point in count.curve(5))]
@@ -68,31 +64,18 @@ def show_reliability(pipeline: Pipeline, frames: list, truths: list[np.ndarray],
 
 def camvid(pipeline: Pipeline, data: Path) -> None:
     material = open_material(str(data / "camvid" / "val"), CAMVID)
-    sequence, classes = list(*material.sequences), pipeline.engine.classes
+    sequence = list(*material.sequences)
     horizons = evaluate(pipeline, replace(material, sequences=[sequence]))["horizons"]
-    show_camvid("CamVid val", horizons)
+    rows = [[name, *(pair(horizon["methods"][name]) for horizon in horizons)] for name in horizons[0]["methods"]]
+    rows.append(["calibration error", *(f"{horizon['calibration_error']:.3f}" for horizon in horizons)])
+    show("CamVid val", rows, ["", *COLUMNS])
     rows = [
         [f"{name}, {h['seconds']} s", *(f"{iou:.0f}" for iou in h["methods"][name]["classes"].values())]
         for h in horizons
         for name in ("forecast", "flow warp")
     ]
     show("CamVid val by class", rows, ["", *pipeline.classes])
-    show_reliability(pipeline, *map(list, zip(*sequence, strict=True)), [classes.names[i] for i in classes.moving])
-
-
-def human(device: str, data: Path) -> None:
-    """The motion forecaster, with the human labels as the segmenter, under shuffled ids."""
-    material = open_material(str(data / "camvid" / "val"), CAMVID)
-    classes, sequence = material.classes, list(*material.sequences)
-    order, shuffled = np.random.default_rng(0).permutation(len(classes)), np.full(256, UNLABELLED, np.uint8)
-    shuffled[order] = np.arange(len(classes))
-    pipeline = Pipeline(HORIZONS, device, segmenter="external", classes=[classes.names[i] for i in order])
-    sequence = [(replace(frame, labels=shuffled[labels]), labels) for frame, labels in sequence]
-    show_camvid(
-        "CamVid val from its human labels", evaluate(pipeline, replace(material, sequences=[sequence]))["horizons"]
-    )
-    frames = [frame for frame, _ in sequence]
-    show_reliability(pipeline, frames, [frame.labels for frame in frames], [classes.names[i] for i in classes.moving])
+    show_reliability(pipeline, sequence)
 
 
 def self_consistency(pipeline: Pipeline, drives: list[str]) -> None:
@@ -181,7 +164,6 @@ def main(
     val = data / "drives" / "val"
     tables = {
         "camvid": partial(camvid, pipeline, data),
-        "human": partial(human, device, data),
         "people": partial(people, engine, data),
         "still": partial(still, pipeline, find_drives([val])),
         "rates": partial(rates, pipeline, str(val / "jaad_0067.mp4")),
