@@ -59,7 +59,8 @@ def _motion_only(size: tuple[int, int], horizons: Sequence[float]) -> Parts:
     config.networks_for(horizons)
     height, width = working_size(*size, config.pixels)
     grey = torch.zeros(1, len(config.history), 1, height // 2, width // 2)
-    inputs = [torch.tensor([*config.history, *horizons]), *motion(grey)]
+    (steps,) = motion(grey)
+    inputs = [torch.tensor([*config.history, *horizons]), steps, torch.zeros(1, 1, *steps.shape[-2:])]
     return [(motion, [grey]), (MotionForecasterGraph(model), inputs)], {"history": config.history}
 
 

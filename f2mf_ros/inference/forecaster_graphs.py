@@ -57,14 +57,14 @@ class ForecasterGraph(Graph):
 class MotionForecasterGraph(Graph):
     """The flow and its expected error are in cells of their own grid."""
 
-    name, inputs, outputs = "motion_forecaster", ("times", "steps"), ("flow", "flow_error")
+    name, inputs, outputs = "motion_forecaster", ("times", "steps", "foreground"), ("flow", "flow_error")
     suits_openvino = True
 
     def __init__(self, forecaster: MotionForecaster) -> None:
         super().__init__()
         self.forecaster = forecaster
 
-    def forward(self, times: Tensor, steps: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, times: Tensor, steps: Tensor, foreground: Tensor) -> tuple[Tensor, ...]:
         frames = len(self.forecaster.config.history)
-        moved, error = self.forecaster(steps, times[None, :frames], times[None, frames:])
+        moved, error = self.forecaster(steps, times[None, :frames], times[None, frames:], foreground)
         return moved.flow * cells_per_unit(moved.flow), error

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import torch
-from pydantic import Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -28,7 +28,7 @@ METADATA_KEY = "f2mf"
 SPARE_WEIGHTS, SPARE_TENSORS = 100_000_000, 2000
 
 M = TypeVar("M", bound=nn.Module)
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=BaseModel)
 Kind = Literal["teacher", "segmenter", "forecaster", "motion", "flow"]
 
 

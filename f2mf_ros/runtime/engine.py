@@ -17,7 +17,7 @@ from f2mf_ros.inference.checks import proven
 from f2mf_ros.io.messages import horizon_name
 from f2mf_ros.models.segmentation.teacher import load_teacher
 from f2mf_ros.models.weights import Weights, find_teacher, load_weights
-from f2mf_ros.runtime.forecasters import open_forecaster, open_motion_forecaster
+from f2mf_ros.runtime.forecasters import FlowForecaster, SwiftNetForecaster
 from f2mf_ros.runtime.interfaces import Forecaster, Segmenter
 from f2mf_ros.runtime.segmenters import LargeSegmenter, OnnxSegmenter, Preprocessing, SwiftNetSegmenter
 from f2mf_ros.system.cache import digest
@@ -122,9 +122,9 @@ class Engine:
 
     def _networks(self, backend: Backend, pixels: int | None) -> _Networks:
         if self.weights is None:
-            return _Networks(None, open_motion_forecaster(backend))
+            return _Networks(None, FlowForecaster(self.classes, backend))
         segmenter = SwiftNetSegmenter(self.weights.segmenter, self.fingerprint, backend, pixels)
-        return _Networks(segmenter, open_forecaster(self.weights, backend))
+        return _Networks(segmenter, SwiftNetForecaster(self.weights, backend))
 
     def _agreement(self, backend: Backend) -> float:
         """The share of cells that get the plain path's result, in the worse of present and forecast."""

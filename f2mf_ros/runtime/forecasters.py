@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from f2mf_ros.classes import Classes
 from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.inference.backends import Backend
 from f2mf_ros.inference.fast import Stage, upload
 from f2mf_ros.inference.forecaster_graphs import ForecasterGraph, MotionForecasterGraph, MotionGraph
+from f2mf_ros.models.forecasting.motion import foreground_ranks
 from f2mf_ros.models.forecasting.weights import load_motion_forecaster
 from f2mf_ros.models.sizing import working_size
-from f2mf_ros.models.weights import Weights, load_weights
+from f2mf_ros.models.weights import Weights
 from f2mf_ros.ops.lucas_kanade import measure_flow
-from f2mf_ros.runtime.interfaces import Forecaster, Prediction, Tensors
-from f2mf_ros.runtime.segmenters import SwiftNetSegmenter
+from f2mf_ros.runtime.interfaces import DrawLabels, Prediction, Tensors
 
 Frames = Sequence[tuple[int, Tensors]]  # stamps and tensors, oldest first
 
@@ -74,7 +75,9 @@ class SwiftNetForecaster:
         return self._stages[slots]
 
     @torch.inference_mode()
-    def __call__(self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any]) -> list[Prediction]:
+    def __call__(
+        self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any], labels: DrawLabels | None = None
+    ) -> list[Prediction]:
         model = self._weights.forecaster
         inputs = [_times(history, horizons, self._backend.device), *(_stacked(history, name) for name in model.reads)]
         if self._motion:
@@ -86,12 +89,13 @@ class SwiftNetForecaster:
 
 
 class FlowForecaster:
-    """The motion forecaster. It reads only grey pictures, so it serves any segmenter."""
+    """The motion forecaster. Its network reads only grey pictures, so it serves any segmenter."""
 
     inputs: tuple[str, ...] = ("grey",)
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, classes: Classes, backend: Backend) -> None:
         model, checkpoint = load_motion_forecaster()
+        self._ranks = np.pad(np.array(foreground_ranks(classes), np.float32), (0, 256 - len(classes)))
         self._config, self._device = model.config, backend.device
         self.history_ages: tuple[float, ...] = model.config.history
         self.trained_horizons: tuple[float, ...] = model.config.horizons
@@ -103,37 +107,20 @@ class FlowForecaster:
 
     def encode(self, rgb: np.ndarray) -> Tensors:
         height, width = working_size(rgb.shape[0], rgb.shape[1], self._config.pixels)
-        grey = cv2.resize(
-            cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (width // 2, height // 2), interpolation=cv2.INTER_AREA
-        )
+        # Bilinear and then a mean of four takes the same time at any size, where a true mean of 4K takes 10 ms.
+        grey = cv2.cvtColor(cv2.resize(rgb, (width, height)), cv2.COLOR_RGB2GRAY)
+        grey = cv2.resize(grey, (width // 2, height // 2), interpolation=cv2.INTER_AREA)
         return {"grey": upload(grey, self._device)[None, None].half() / 255}
 
     @torch.inference_mode()
-    def __call__(self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any]) -> list[Prediction]:
-        flows, errors = self._forecast(_times(history, horizons, self._device), self._motion(history, memory))
+    def __call__(
+        self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any], labels: DrawLabels | None = None
+    ) -> list[Prediction]:
+        steps = self._motion(history, memory)
+        height, width = steps.shape[-2:]
+        foreground = np.zeros((height, width), np.float32)
+        if labels:  # Four samples a cell give the share of it that a road user covers.
+            foreground = cv2.resize(cv2.LUT(labels((2 * height, 2 * width)), self._ranks), (width, height))
+        times = _times(history, horizons, self._device)
+        flows, errors = self._forecast(times, steps, upload(foreground, self._device)[None, None])
         return [Prediction(flow, flow_error=error) for flow, error in zip(flows, errors, strict=True)]
-
-
-class _DefaultFlow(SwiftNetForecaster):
-    """The flow alone of the default forecaster, which runs its own segmenter for it."""
-
-    def __init__(self, weights: Weights, backend: Backend) -> None:
-        super().__init__(weights, backend)
-        self._segmenter = SwiftNetSegmenter(weights.segmenter, weights.fingerprint, backend)
-        self.inputs = ("features", "own_logits", "grey")
-
-    def encode(self, rgb: np.ndarray) -> Tensors:
-        return dict(zip(self.inputs, self._segmenter.encode(rgb), strict=True))
-
-    def __call__(self, history: Frames, horizons: Sequence[float], memory: dict[Any, Any]) -> list[Prediction]:
-        history = [(stamp, tensors | {"logits": tensors["own_logits"]}) for stamp, tensors in history]
-        return [Prediction(prediction.flow) for prediction in super().__call__(history, horizons, memory)]
-
-
-def open_forecaster(weights: Weights, backend: Backend) -> Forecaster:
-    return SwiftNetForecaster(weights, backend)
-
-
-def open_motion_forecaster(backend: Backend) -> Forecaster:
-    """The forecaster for any segmenter but a SwiftNet that has its own."""
-    return _DefaultFlow(load_weights(), backend)

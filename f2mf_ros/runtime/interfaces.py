@@ -1,6 +1,6 @@
 """What a segmenter and a forecaster must do to run in a `Pipeline`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from f2mf_ros.frame import Frame
 # All that is kept of a frame. Each tensor is fp16 or uint8, has four axes of which the first is 1, and travels
 # between split nodes under its name.
 Tensors = dict[str, Tensor]
+DrawLabels = Callable[[tuple[int, int]], np.ndarray]  # uint8 ids at a height and a width
 
 
 class Segmenter(Protocol):
@@ -49,9 +50,14 @@ class Forecaster(Protocol):
         """
 
     def __call__(
-        self, history: Sequence[tuple[int, Tensors]], horizons: Sequence[float], memory: dict[Any, Any]
+        self,
+        history: Sequence[tuple[int, Tensors]],
+        horizons: Sequence[float],
+        memory: dict[Any, Any],
+        labels: DrawLabels | None = None,
     ) -> list[Prediction]:
         """`history` has a stamp and tensors for each of `history_ages`.
 
         `memory` is for work that a later frame can reuse. It belongs to one camera, and is emptied with its history.
+        `labels` draws the present's map, for a forecaster that does not read the segmenter's tensors.
         """

@@ -239,7 +239,8 @@ class Pipeline:
         if not (history := self._history.select()):
             return []
         horizons, stamps, forecasts = self.horizons, tuple(stamp for stamp, _ in history), []
-        for horizon, prediction in zip(horizons, self.engine.forecaster(history, horizons, self._memory), strict=True):
+        predictions = self.engine.forecaster(history, horizons, self._memory, present.coarse.labels)
+        for horizon, prediction in zip(horizons, predictions, strict=True):
             coarse = forecast_map(prediction, present.coarse, horizon, len(self.classes))
             forecasts.append(Forecast(present, coarse, prediction, horizon, stamps))
         return forecasts

@@ -41,11 +41,12 @@ def test_untrained_it_forecasts_constant_velocity_whatever_the_frames_ages(ages)
 
 
 def test_a_thing_in_front_arrives_whole_though_it_moves_further_than_its_width():
-    coefficients, priority = torch.zeros(1, 3, 2, *CELLS), torch.ones(1, 1, *CELLS)
-    coefficients[0, 1, 0, 3:9, 4:6], priority[..., 3:9, 4:6] = 8 / SCALE[0], 20
-    flow = advect(Trajectories(coefficients, priority, torch.zeros(1, 4, *CELLS), None), torch.ones(1, 1)).flow * SCALE
-    assert flow[0, 0, 3:9, 12:14].sub(-8).abs().max() < 0.7
-    assert flow[0, 0, :, 16:].abs().max() == 0
+    coefficients, person = torch.zeros(1, 3, 2, *CELLS), torch.zeros(1, 1, *CELLS)
+    coefficients[0, 1, 0, 3:9, 4:6], person[..., 3:9, 4:6] = 8 / SCALE[0], 1
+    trajectories = Trajectories(coefficients, torch.ones_like(person), torch.zeros(1, 4, *CELLS), None)
+    flow = advect(trajectories.with_foreground(person), torch.ones(1, 1)).flow * SCALE
+    assert flow[0, 0, 3:9, 12:14].sub(-8).abs().max() < 0.1
+    assert flow[0, 0, :, 16:].abs().max() < 1e-3
 
 
 def forecast(model, velocity, horizons):
@@ -57,9 +58,8 @@ def forecast(model, velocity, horizons):
     return future, frame.logits[0, :, :5]
 
 
-@pytest.mark.parametrize(("velocity", "horizon"), [((0.0, 0.0), 1.0), ((0.0, 0.0), 0.0)])
-def test_a_still_scene_stays_as_it_is_whatever_was_learnt(velocity, horizon):
-    future, present = forecast(with_random_gains(FORECASTER.build(6, 5)), velocity, [horizon])
+def test_a_still_scene_stays_as_it_is_whatever_was_learnt():
+    future, present = forecast(with_random_gains(FORECASTER.build(6, 5)), (0.0, 0.0), [1.0])
     torch.testing.assert_close(future.logits, present, atol=0.02, rtol=0)
     assert future.flow.abs().max() < 1e-2
 

@@ -30,7 +30,7 @@ for kind, arguments, settings in (
     ("segmenter", [folder / "camvid", "--cache", folder], small),
     (
         "forecaster",
-        [folder / "drive.mp4", "--motion", "none", "--weights", sys.argv[2]],
+        [folder / "drive.mp4", "--weights", sys.argv[2]],
         ["validation_samples=1"],
     ),
     ("flow", [folder / "drive.mp4"], ["crop=[64, 64]", "validation_samples=1"]),

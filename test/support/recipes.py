@@ -15,6 +15,6 @@ TEACHER = SHORT + overrides(
     "street=0",
 )
 SEGMENTER = SHORT + overrides("pretrained=false", "crop=64", "model.pixels=6144")
-FORECASTER = SHORT + overrides("validation_samples=2") + ["--motion", "none"]
+FORECASTER = SHORT + overrides("validation_samples=2")
 FLOW = SHORT + overrides("crop=[64, 64]", "validation_samples=1")
 PAPER = SHORT + overrides("model.width=8", "model.correlation_width=8", "model.shared_layers=1", "still_clips=2")

@@ -105,7 +105,7 @@ def test_weights_that_exist_are_not_overwritten(tiny_weights, tmp_path):
 
 def test_a_drive_that_is_too_short_is_explained(tiny_weights, tmp_path):
     video = write_video(tmp_path / "a.mp4", street_frames(8))
-    assert "1.33 s of frames" in train("forecaster", video, tmp_path / "out", "--weights", tiny_weights, *FORECASTER)
+    assert "1.27 s of frames" in train("forecaster", video, tmp_path / "out", "--weights", tiny_weights, *FORECASTER)
 
 
 @pytest.mark.parametrize(

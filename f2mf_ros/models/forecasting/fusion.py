@@ -5,7 +5,7 @@ is learnt about them is at stride 8, and F2MF works on the segmenter's features 
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -45,7 +45,6 @@ class FusionConfig(ForecasterConfig):
     motion: MotionSettings
     f2mf: FeatureSettings | None = FeatureSettings()
     width: PositiveInt = 32
-    past_stride: Literal[4, 8] = 8  # of the past frames' logits
     past_frames: PositiveInt = 2  # how many of the history's past frames have their logits and features read
 
     @property
@@ -57,7 +56,7 @@ class FusionConfig(ForecasterConfig):
         ages = self.history[self.frames]
         return FusionForecaster(
             self,
-            TemporalFilter(len(ages) - 1, classes, self.motion.width, self.past_stride),
+            TemporalFilter(len(ages) - 1, classes, self.motion.width),
             MotionNetwork.build(len(self.history) - 1, self.motion.width),
             FeatureBranch(self.f2mf, ages, channels, self.width) if self.f2mf else None,
             FusionHead(classes, self.width, decoded=self.f2mf is not None),
@@ -67,30 +66,28 @@ class FusionConfig(ForecasterConfig):
 class TemporalFilter(nn.Module):
     """Averages each cell's logits along its track, which steadies a segmenter that flickers."""
 
-    def __init__(self, steps: int, classes: int, width: int, stride: int) -> None:
+    def __init__(self, steps: int, classes: int, width: int) -> None:
         super().__init__()
-        self.stride = stride
         self.context = zero_conv(2 * classes + steps, width)
+        self.foreground = nn.Parameter(torch.zeros(classes, 1, 1))  # how far in front each class is
         self.shares = zero_conv(width, steps)
         nn.init.constant_(self.shares.bias, -HEAD_START / 2)  # type: ignore[arg-type]
 
     def align(self, logits: Tensor, back: Tensor) -> Tensor:
-        """BxTxKxHxW: every frame's logits, read along `back`, the flow from the present to that frame."""
+        """BxTxKxHxW at stride 8: every frame's logits, read along `back`, the flow from the present to that frame."""
         flows = back.flatten(0, 1)
-        if self.stride == 4:
-            flows = upsample(flows, logits.shape[-2:])
         return read(logits.flatten(0, 1), centres(flows) + flows).unflatten(0, logits.shape[:2])
 
-    def describe(self, aligned: Tensor) -> Tensor:
-        """What the motion network gets to know of the classes."""
-        probabilities = (aligned[..., ::2, ::2] if self.stride == 4 else aligned).softmax(2)
+    def describe(self, aligned: Tensor) -> tuple[Tensor, Tensor]:
+        """What the motion network gets to know of the classes, and which cells are in the foreground."""
+        probabilities = aligned.softmax(2)
         past, present = probabilities[:, :-1], probabilities[:, -1]
-        return self.context(join(present, past.mean(1), (past * present[:, None]).sum(2)))
+        context = self.context(join(present, past.mean(1), (past * present[:, None]).sum(2)))
+        return context, (present * self.foreground).sum(1, keepdim=True)
 
     def forward(self, present: Tensor, aligned: Tensor, hidden: Tensor) -> Tensor:
+        """Only the change is coarse, so the present keeps its detail."""
         shares = F.pad(head_maps(self.shares, hidden), (0, 0, 0, 0, 0, 1)).softmax(1)
-        if self.stride == 4:
-            return (upsample(shares, present.shape[-2:])[:, :, None] * aligned).sum(1)
         return present + upsample((shares[:, :, None] * aligned).sum(1) - aligned[:, -1], present.shape[-2:])
 
 
@@ -217,7 +214,8 @@ class FusionForecaster(Forecaster):
         )
         logits = history.logits[:, frames, : self.fusion.classes].float()  # A further channel is the ego vehicle's.
         aligned = self.temporal_filter.align(logits, back)
-        trajectories = self.motion(tracks, self.temporal_filter.describe(aligned))
+        context, foreground = self.temporal_filter.describe(aligned)
+        trajectories = self.motion(tracks, context).with_foreground(foreground)
         present = self.temporal_filter(logits[:, -1], aligned, trajectories.hidden)
 
         moved = advect(trajectories, horizons)

@@ -8,22 +8,24 @@ which is constant velocity. The network runs once for all horizons.
 from typing import NamedTuple
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from f2mf_ros.classes import Classes
 from f2mf_ros.models.forecasting.blocks import UNet, as_maps, head_maps, zero_conv
 from f2mf_ros.models.forecasting.forecaster import TYPICAL_HORIZON, Timing, per_horizon, planes, squash
 from f2mf_ros.models.segmentation.swiftnet import conv_block
 from f2mf_ros.ops.grids import cells_per_unit, centres, length, read, smooth, splat_bilinear
 from f2mf_ros.ops.sampling import join
 
-HISTORY = (0.33, 0.22, 0.11, 0.0)  # evenly spaced, so that the flow between two frames is measured only once
+HISTORY = (0.27, 0.18, 0.09, 0.0)  # evenly spaced, so that the flow between two frames is measured only once
 POOLING_WINDOWS = (1.5, 5.0)  # cells: about a person, and about a car or a stretch of road
 TRANSIENT_S = 0.15  # how fast a jolt of the camera dies away
 CONVECTION = 0.4  # of the change of velocity along a path; a steady field would have 0.5, but measured ones are noisy
 GAIN = 0.25  # keeps the first steps of training near constant velocity
 LOG_WEIGHT_RANGE = 3.0  # learnt weights span e^-3 to e^3, which lets one cell outvote a window
-SPLAT_WINDOW = 0.5  # cells; it closes the gaps where the picture expands
+SPLAT_WINDOW = 0.6  # cells; it closes the gaps where the picture expands
+FOREGROUND = 6.0  # the log of a road user's priority over the background; its margin then moves with it, whole
 HOLE_WEIGHT = 0.01  # a cell on which less than this lands is a hole
 CARRIED = 4  # channels of context that move with each cell
 CUES = CARRIED + 5
@@ -32,8 +34,10 @@ CUES = CARRIED + 5
 class MotionConfig(Timing):
     history: tuple[float, ...] = HISTORY
     horizons: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 1.0)
-    pixels: PositiveInt = 245760  # the area of the working size, where no segmenter sets it
+    pixels: PositiveInt = 340000  # the area of the working size, where no segmenter sets it
     width: PositiveInt = 32
+    # Scales the horizons. Measured flow loses fast things, so short training forecasts too little motion.
+    horizon_gain: PositiveFloat = 1.0
 
 
 class Tracks(NamedTuple):
@@ -52,6 +56,10 @@ class Trajectories(NamedTuple):
     priority: Tensor  # Bx1xHxW: where cells collide, the higher one is in front
     context: Tensor  # BxCARRIEDxHxW
     hidden: Tensor
+
+    def with_foreground(self, foreground: Tensor) -> "Trajectories":
+        """`foreground` is Bx1xHxW: about 1 for what passes in front of all else, and 0 for the background."""
+        return self._replace(priority=self.priority * (FOREGROUND * foreground).exp())
 
     def displacement(self, horizons: Tensor) -> Tensor:
         """(B*N)x2xHxW for BxN horizons: a term that dies away, a velocity and an acceleration."""
@@ -181,8 +189,21 @@ class MotionForecaster(nn.Module):
             zero_conv(self.ERROR_WIDTH, 1),
         )
 
-    def forward(self, steps: Tensor, ages: Tensor, horizons: Tensor) -> tuple[Advection, Tensor]:
-        """The forecast for BxN horizons, and the expected length of its flow's error, in cells."""
-        moved = advect(self.motion(follow(steps, ages)), horizons)
+    def forward(
+        self, steps: Tensor, ages: Tensor, horizons: Tensor, foreground: Tensor | None = None
+    ) -> tuple[Advection, Tensor]:
+        """The forecast for BxN horizons, and the expected length of its flow's error, in cells.
+
+        `foreground` says where the road users are, if that is known. No weight depends on it.
+        """
+        trajectories = self.motion(follow(steps, ages))
+        if foreground is not None:
+            trajectories = trajectories.with_foreground(foreground)
+        moved = advect(trajectories, horizons * self.config.horizon_gain)
         scale = smooth(moved.distance, POOLING_WINDOWS[0]).add(horizons.reshape(-1, 1, 1, 1), alpha=self.LEAST_DISTANCE)
         return moved, scale * (as_maps(self.error(moved.cues)).clamp(-5, 5) - 1).exp()
+
+
+def foreground_ranks(classes: Classes) -> list[float]:
+    """For each class, its `foreground`. People mostly pass in front of vehicles, and lose more by being cut."""
+    return [1.0 if i in classes.people else 0.5 * (i in classes.moving) for i in range(len(classes))]

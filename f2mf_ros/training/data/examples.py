@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
+from f2mf_ros.inference.fast import optimise
 from f2mf_ros.models.forecasting.forecaster import Timing
 from f2mf_ros.models.segmentation.swiftnet import SwiftNet
 from f2mf_ros.ops.grids import centres, length, read
 from f2mf_ros.ops.lucas_kanade import measure_flow
+from f2mf_ros.ops.motion import halve
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.system import processes
 from f2mf_ros.training.data import sprites
@@ -78,9 +79,9 @@ class Examples:
         picture = self.camera.pictures(pictures[rng.integers(len(pictures))][None])
         return picture, torch.zeros_like(picture[:, :1])
 
-    def appearance(self, seen: Tensor, clean: Tensor) -> Batch:
-        """What the losses need of the Bx(T+N) pictures of the history and the targets."""
-        return {"pictures": F.avg_pool2d(clean[:, self.now :, 0], 2)}
+    def appearance(self, seen: Sequence[Tensor], clean: Sequence[Tensor]) -> Batch:
+        """What the losses need of each example's pictures of the history and the targets."""
+        return {"pictures": halve(torch.stack([pictures[self.now :, 0] for pictures in clean]))}
 
     def varied(self, batch: Batch) -> Batch:
         """Another batch at no cost, for every second use: its mirror image."""
@@ -118,7 +119,7 @@ class Examples:
             "horizons": seconds[:, now + 1 :].contiguous(),
             "advance": advance,
             "flow": flow,
-            **self.appearance(torch.stack(seen), torch.stack(clean)),
+            **self.appearance(seen, clean),
         }
 
     @torch.no_grad()
@@ -164,7 +165,7 @@ class SegmentedExamples(Examples):
         stills: Sequence[np.ndarray],
     ) -> None:
         super().__init__(recipe, timing, drives, size, device)
-        self.segmenter = segmenter.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.segmenter = optimise(segmenter, half=False).to(device)
         self._moving, self._dtype = moving, low_precision(device)
         self._stills = stills
         odds = np.sqrt([len(pictures) for pictures in stills])
@@ -180,7 +181,7 @@ class SegmentedExamples(Examples):
         return batch
 
     def greys(self, pictures: Tensor) -> Tensor:
-        return F.avg_pool2d(pictures.mean(1), 2)
+        return halve(pictures).mean(1)
 
     def still(self, rng: Rng) -> tuple[Tensor, Tensor]:
         if self._stills:
@@ -199,6 +200,10 @@ class SegmentedExamples(Examples):
         deviation, mean = torch.std_mean(features.float(), (0, 2, 3))
         return deviation.clamp_min(1e-3).view(-1, 1, 1), mean.view(-1, 1, 1)
 
-    def appearance(self, seen: Tensor, clean: Tensor) -> Batch:
-        features, logits = self._segment(seen.flatten(0, 1))
-        return {"features": features.unflatten(0, seen.shape[:2]), "logits": logits.unflatten(0, seen.shape[:2])}
+    def appearance(self, seen: Sequence[Tensor], clean: Sequence[Tensor]) -> Batch:
+        # A CPU is fastest with what fits its cache, and a GPU with all at once.
+        parts = [torch.cat(list(seen))] if self.device.type == "cuda" else seen
+        features, logits = (
+            torch.cat(part).unflatten(0, (len(seen), -1)) for part in zip(*map(self._segment, parts), strict=True)
+        )
+        return {"features": features, "logits": logits}

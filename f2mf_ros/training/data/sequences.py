@@ -29,7 +29,7 @@ Rng = np.random.Generator
 FUTURE_FRAMES = 8  # the flow to a far horizon is chained through them, as it cannot be measured in one go
 VALIDATION_FUTURE = np.array([0.1, 0.2, 0.3, 0.42, 0.533, 0.69, 0.85, 1.0])  # shares of the longest horizon
 SLOW_CAMERAS = 0.1  # the share of histories that are up to SLOWEST times as widely spaced as wanted
-SLOWEST = 2.2
+SLOWEST = 2.5
 MOST_ZOOM = 1.5
 TURN = 0.2  # the spread of a turn's speed, in units a second, and of its change in a second
 SHAKE = 0.002  # the median amplitude
@@ -137,7 +137,7 @@ class Camera:
         speed = min(speed, max(1.0, clip.times[-1] / (self.gaps.sum() + self.longest)))
         order = np.arange(len(clip.times))[:: -1 if rng.random() < odds.reverse else 1]
         clock = np.abs(clip.times[order] - clip.times[order[0]]) / speed
-        spacing = rng.uniform(1, SLOWEST) if rng.random() < SLOW_CAMERAS else rng.uniform(0.55, 1.25)
+        spacing = rng.uniform(1, SLOWEST) if rng.random() < SLOW_CAMERAS else rng.uniform(0.7, 1.3)
         gaps = self.gaps * spacing * rng.uniform(0.85, 1.15, len(self.gaps))
         links = (np.arange(FUTURE_FRAMES) + rng.uniform(0.2, 1.2)) / FUTURE_FRAMES
         frames = _choose_frames(clock, rng.random(), gaps, self.longest * links * rng.uniform(0.9, 1.2))

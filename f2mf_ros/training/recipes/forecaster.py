@@ -44,10 +44,11 @@ class MotionRecipe(DriveRecipe):
 
 class ForecasterRecipe(DriveRecipe):
     model: FusionConfig
-    motion_rate: NonNegativeFloat = 0.3  # the motion network's share of the learning rate, as it starts trained
+    area: PositiveFloat = 1.0  # of the examples, as a share of the working size's. Less gives a CPU more examples.
+    motion_rate: NonNegativeFloat = 0.4  # the motion network's share of the learning rate, as it starts trained
     flow_loss: NonNegativeFloat = 0.5
     feature_loss: NonNegativeFloat = 0.2  # the weight of the paper's three losses
     overlap_loss: NonNegativeFloat = 2.0
     # To miss a pixel of these classes costs `miss_cost` times as much as to mark one too many, at the longest horizon.
     protected: tuple[str, ...] = ("pedestrian", "bicyclist", "person", "rider")
-    miss_cost: PositiveFloat = 2.0
+    miss_cost: PositiveFloat = 3.0

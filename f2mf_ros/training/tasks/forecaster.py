@@ -16,6 +16,7 @@ from f2mf_ros.models.checkpoint import Card, Checkpoint
 from f2mf_ros.models.forecasting.architectures import Architecture
 from f2mf_ros.models.forecasting.forecaster import Future, per_horizon
 from f2mf_ros.models.forecasting.fusion import FusionConfig, FusionForecaster
+from f2mf_ros.models.forecasting.motion import foreground_ranks
 from f2mf_ros.models.forecasting.weights import load_motion_checkpoint
 from f2mf_ros.models.segmentation.swiftnet import Encoded, SwiftNet
 from f2mf_ros.models.sizing import working_size
@@ -59,11 +60,13 @@ class ForecasterTask(Task):
         torch.manual_seed(recipe.seed)
         self.recipe, self.classes, config = recipe, base.card.classes, recipe.model
         self.model = config.build(segmenter.config.feature_width, len(self.classes))
-        size = working_size(1000, round(1000 * recipe.aspect), segmenter.config.pixels)
+        self.model.temporal_filter.foreground.data[:, 0, 0] = torch.tensor(foreground_ranks(self.classes))
+        shape, pixels = (1000, round(1000 * recipe.aspect)), segmenter.config.pixels
+        size, view = working_size(*shape, pixels), working_size(*shape, round(recipe.area * pixels))
         loaded = load_drives(drives, val, recipe, config, size, options)
-        pictures = read_stills(stills, size, int(recipe.memory * 1e9 / 2)) if stills else []
+        pictures = read_stills(stills, size, int(recipe.memory * 1e9 / 4)) if stills else []
         self.examples = SegmentedExamples(
-            recipe, config, loaded, size, device, segmenter, self.classes.moving, pictures
+            recipe, config, loaded, view, device, segmenter, self.classes.moving, pictures
         )
         protected = [name in recipe.protected for name in self.classes.names]
         self._protected = torch.tensor(protected, dtype=torch.float32).to(device)
@@ -115,8 +118,8 @@ class ForecasterTask(Task):
     def _truth(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The present's and the futures' logits, and where neither shows the ego vehicle."""
         logits = batch["logits"][:, len(self.recipe.model.history) - 1 :].float()
-        outside = logits.argmax(2, keepdim=True) < len(self.classes)
-        logits = logits[:, :, : len(self.classes)]
+        best, logits = logits.amax(2, keepdim=True), logits[:, :, : len(self.classes)]
+        outside = logits.amax(2, keepdim=True) == best
         return logits[:, 0], logits[:, 1:].flatten(0, 1), (outside[:, :1] & outside[:, 1:]).flatten(0, 1)
 
     def _overlap_loss(self, logits: Tensor, target: Tensor, valid: Tensor, horizons: Tensor) -> Tensor:
