@@ -30,7 +30,7 @@ NEAR_ROW = 0.6  # of the height. Road below it is near, and unlabelled pixels ma
 
 NO_LENS = "the camera's lens is not known: give its CameraInfo, or its field of view"
 NO_MOUNTING = "the camera's mounting is not known: publish it in TF, or set camera_height"
-LEARNING = "the camera's pitch and yaw are being learnt, which takes a second of driving"
+LEARNING = "the camera's pitch and yaw are being learnt, which takes about 2 s of driving"
 SIDEWAYS = "the camera looks too far to the side for camera_height to be enough: publish its mounting in TF"
 NO_ROAD = "none of the classes is ground: name the road's classes"
 FROZEN = "the picture stands still while the odometry moves"

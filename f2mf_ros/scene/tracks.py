@@ -21,6 +21,7 @@ ERROR_PERSISTENCE = 0.3  # seconds over which the errors of measured positions a
 PARKED_ERROR = 0.15  # of our own velocity, which a parked vehicle may seem to have
 MOVING_SPREAD = 12.0  # m/s: that of the velocities of moving vehicles, times the odds that a vehicle is parked
 PARTLY_HIDDEN = 0.6  # of a track's width. A narrower instance is going behind something, and counts for less.
+SLID_ERRORS, SLID_METRES = 3.0, 1.5  # A measurement this many range errors plus metres away is of something else.
 FOOT_WANDER = 0.2  # of an instance's width: how far its nearest point strays between frames
 
 EDGES = np.array([[1, 0, 0, 0], [0.5, 0, 0.5, 0], [0, 0, 1, 0], [0.5, 0, 0.5, 0]])  # x of the middle of each edge
@@ -226,6 +227,9 @@ def _fuse(tracks: Tracks, measured: Tracks, seconds: float) -> Tracks:
     noise[:, :2, :2] *= max(ERROR_PERSISTENCE / seconds, 1)
     widths = [np.hypot(*(each.base[:, 0] - each.base[:, 2]).T) + 1e-3 for each in (tracks, measured)]
     noise *= np.clip(PARTLY_HIDDEN * widths[0] / widths[1], 1, 3)[:, None, None] ** 4
+    # A track that has slid onto something at another range goes there, and does not call it an outlier for ever.
+    slid = np.hypot(errors[:, 0], errors[:, 1]) > SLID_ERRORS * measured.range_error + SLID_METRES
+    tracks = tracks._replace(covariance=tracks.covariance + outer(errors * slid[:, None] * (1, 1, 0, 0)))
     surprise = errors * np.linalg.solve(tracks.covariance + noise, errors[..., None])[..., 0]
     for part in (slice(0, 2), slice(2, 4)):
         noise[:, part, part] *= 1 + np.abs(surprise[:, part].sum(1))[:, None, None] / 4
