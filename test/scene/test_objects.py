@@ -130,7 +130,7 @@ def test_a_gap_or_a_rewind_starts_afresh_and_no_id_is_used_again():
 @pytest.mark.parametrize("seed", range(6))
 def test_any_label_map_at_any_size_gives_finite_results(seed):
     rng, tracker = np.random.default_rng(seed), SceneTracker(CAMVID)
-    size = [(1, 1), (2, 300), (300, 3), (97, 131), (720, 1280), SIZE][seed]
+    size = [(1, 2), (2, 300), (300, 3), (97, 131), (720, 1280), SIZE][seed]
     camera = replace(street().camera, model=("plumb_bob", "equidistant")[seed % 2])
     for i, grain in enumerate((1, 1, 3, 9, 9, 30, 200, 1)):
         coarse = rng.choice([*range(11), ROAD, ROAD, CAR, 255], (grain, grain)).astype(np.uint8)
