@@ -50,6 +50,8 @@ def gather(source: Tensor, x: Tensor, y: Tensor) -> Tensor:
     if torch.onnx.is_in_onnx_export():  # embedding_bag would be exported as a slow loop
         values = weights[:, None] @ F.embedding(index, table)
     else:
+        if weights.requires_grad and not table.requires_grad and torch.__version__ < "2.7":
+            table.requires_grad_()  # Older torch fails if only the weights need a gradient.
         values = F.embedding_bag(index, table, per_sample_weights=weights, mode="sum")
     return values.view(*x.shape, channels)
 
