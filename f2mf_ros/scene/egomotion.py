@@ -102,9 +102,9 @@ class EgoMotion:
 
     def _camera_motion(self, view: View, rays: np.ndarray, turn: float, seconds: float) -> CameraMotion | None:
         expected = self._mounting.direction(turn, self.speed * seconds)
-        motion = estimate_motion(*rays, turn, expected, view.pixel_angle)
+        motion = estimate_motion(rays[0], rays[1], turn, expected, view.pixel_angle)
         if motion and motion.poor and not self._mounting.confirmed:  # The camera may look another way altogether.
-            other = estimate_motion(*rays, 0.0, np.array([0.0, 1.0, 0.0]), view.pixel_angle)
+            other = estimate_motion(rays[0], rays[1], 0.0, np.array([0.0, 1.0, 0.0]), view.pixel_angle)
             return other if other and other.misfit < 0.7 * motion.misfit else motion
         return motion
 

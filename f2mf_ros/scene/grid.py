@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from f2mf_ros.scene.categories import FIXED, GROUND, UNKNOWN
-from f2mf_ros.scene.lens import View, at_unit_range
+from f2mf_ros.scene.lens import NO_ARRAY, View, at_unit_range
 
 RESOLUTION = 0.25  # metres
 SIDE = 192  # cells, so 48 m
@@ -49,7 +49,7 @@ def fixed_cells(roles: np.ndarray, view: View, slope: np.ndarray, height: float,
     points = _LATTICE_POINTS + origin
     pixels = view.pixels(np.concatenate([points, (points @ slope - height)[..., None]], 2))
     places = cv2.resize(pixels.astype(np.float32), (SIDE, SIDE))
-    cells = cv2.LUT(cv2.remap(roles, places, None, cv2.INTER_NEAREST, borderValue=UNKNOWN), _CELLS_BY_ROLE)
+    cells = cv2.LUT(cv2.remap(roles, places, NO_ARRAY, cv2.INTER_NEAREST, borderValue=(UNKNOWN,)), _CELLS_BY_ROLE)
 
     # A fixed obstacle's foot is a pixel with ground below it, and more of the obstacle above.
     feet = np.flatnonzero((roles[FIXED_ROWS:-1] == FIXED) & (roles[FIXED_ROWS + 1 :] == GROUND))
@@ -99,7 +99,7 @@ def with_outlines(fixed: np.ndarray, origin: np.ndarray, points: np.ndarray) -> 
     """`fixed`, with the convex hull of each of NxCx2 sets of points taken."""
     cells = fixed.copy()
     for corners in _in_cells(points, origin):
-        cv2.fillConvexPoly(cells, cv2.convexHull(corners), TAKEN, cv2.LINE_8, SUBPIXEL_BITS)
+        cv2.fillConvexPoly(cells, cv2.convexHull(corners), (TAKEN,), cv2.LINE_8, SUBPIXEL_BITS)
     return cells
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from f2mf_ros.scene.lens import NO_ARRAY, sample
+
 WINDOW = (9, 9)
 STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
 FAINTEST_CORNER = 4e-6  # `cornerMinEigenVal` of a patch that varies by about one grey level
@@ -28,7 +30,7 @@ def best_corners(strength: np.ndarray, allowed: np.ndarray, cell: int, count: in
 
     `allowed` is a mask of the size of `strength`. It is eroded, since a point on an outline follows neither side.
     """
-    scores = strength * cv2.erode(allowed.view(np.uint8), None, borderValue=0)
+    scores = strength * cv2.erode(allowed.view(np.uint8), NO_ARRAY, borderValue=(0,))
     rows, columns = scores.shape[0] // cell, scores.shape[1] // cell
     top = scores.shape[0] - rows * cell  # The rows that are left over are the sky's.
     cells = scores[top:, : columns * cell].reshape(rows, cell, columns, cell).swapaxes(1, 2).reshape(-1, cell * cell)
@@ -48,10 +50,10 @@ def follow_back(
     """Where the Nx2 float32 `points` of `grey` are in `earlier`, and which of them were found."""
     if not len(points):
         return points, np.zeros(0, bool)
-    places, found, mismatch = cv2.calcOpticalFlowPyrLK(
-        grey, earlier, points, None, winSize=WINDOW, maxLevel=levels, criteria=STOP, minEigThreshold=1e-5
+    places, status, mismatch = cv2.calcOpticalFlowPyrLK(
+        grey, earlier, points, NO_ARRAY, winSize=WINDOW, maxLevel=levels, criteria=STOP, minEigThreshold=1e-5
     )
-    found = (found[:, 0] > 0) & (mismatch[:, 0] < LARGEST_MISMATCH)
+    found = (status[:, 0] > 0) & (mismatch[:, 0] < LARGEST_MISMATCH)
     return np.where(found[:, None], places, points), found
 
 
@@ -64,8 +66,8 @@ def distinct(
     """
     step = along * (RIVAL_DISTANCE / (np.hypot(along[:, :1], along[:, 1:]) + 1e-9))
     rivals = (np.concatenate([places, places + step, places - step])[:, None] + PATCH).astype(np.float32)
-    patches = cv2.remap(earlier, rivals, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    own = cv2.remap(grey, points[:, None] + PATCH, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    patches = sample(earlier, rivals)
+    own = sample(grey, points[:, None] + PATCH, cv2.INTER_NEAREST)
     errors = (patches.reshape(3, *own.shape).astype(np.float32) - own).var(2)
     return errors[0] < DISTINCT * np.minimum(errors[1], errors[2])
 

@@ -1,10 +1,13 @@
 """From pixels to rays and back, through a pinhole, a distorting lens or a fisheye."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
 from f2mf_ros.frame import Camera
 
+NO_ARRAY: Any = None  # for OpenCV's optional arguments, which its type hints do not allow to be None
 NOWHERE = -1e5  # the pixel coordinate of a ray that the lens cannot see
 WIDEST_ANGLE = np.radians(115)  # from the optical axis, for a fisheye
 WIDEST_SLOPE = 6.0  # the tangent of that angle for any other lens: 80 degrees
@@ -55,7 +58,7 @@ class Lens:
             return rays
         if len(self._distortion) and points.size:
             flat = np.asarray(pixels, np.float64).reshape(-1, 1, 2)
-            points = cv2.undistortPointsIter(flat, self.k, self._distortion, None, None, UNDISTORTION)
+            points = cv2.undistortPointsIter(flat, self.k, self._distortion, NO_ARRAY, NO_ARRAY, UNDISTORTION)
         rays[..., :2] = points.reshape(pixels.shape)
         return rays / np.sqrt(np.einsum("...i,...i", rays, rays))[..., None]
 
@@ -90,6 +93,11 @@ class View:
 
     def pixels(self, rays: np.ndarray) -> np.ndarray:
         return self.lens.pixels(rays @ self.rotation)
+
+
+def sample(picture: np.ndarray, places: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """The picture's values at HxWx2 float32 pixels, with its border repeated."""
+    return cv2.remap(picture, places, NO_ARRAY, interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 
 def at_unit_range(rays: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def _columns(roles: np.ndarray, role: int) -> np.ndarray:
     joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, GAPS[role]) if role in GAPS else mask
     count, regions = cv2.connectedComponents(joined, ltype=cv2.CV_16U)
     # Vertical runs of pixels start and stop in turn, once the columns are laid end to end.
-    laid = cv2.copyMakeBorder(cv2.transpose(mask), 0, 0, 1, 1, cv2.BORDER_CONSTANT, value=0).ravel()
+    laid = cv2.copyMakeBorder(cv2.transpose(mask), 0, 0, 1, 1, cv2.BORDER_CONSTANT).ravel()
     x, y = np.divmod(np.flatnonzero(laid[1:] != laid[:-1]), height + 2)
     x, first, after = x[::2], y[::2], y[1::2]
     region = regions[first, x].astype(int)

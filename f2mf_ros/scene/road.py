@@ -10,7 +10,7 @@ from f2mf_ros.scene.categories import GROUND
 from f2mf_ros.scene.epipolar import CameraMotion, cross, dot
 from f2mf_ros.scene.ground import Ground
 from f2mf_ros.scene.keypoints import Picture, best_corners, distinct, follow_back, median
-from f2mf_ros.scene.lens import View, at_unit_range
+from f2mf_ros.scene.lens import View, at_unit_range, sample
 
 LATTICE = 8  # pixels between the points at which the road's motion is computed exactly
 CELL, POINTS, FEWEST_POINTS, LEVELS = 6, 32, 4, 2
@@ -101,10 +101,10 @@ class RoadFlow:
         )
         warp = cv2.resize(coarse.astype(np.float32), None, fx=LATTICE, fy=LATTICE)[: bottom - top, :width]
         warp = cv2.add(warp, self._identity[top:bottom])
-        warped = cv2.remap(self._earlier, warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        warped = sample(self._earlier, warp)
         places, found = follow_back(picture.grey[top:bottom], warped, points, LEVELS)
-        earlier = cv2.remap(warp, places[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-        pixels = points + np.float32([0, top])
+        earlier = sample(warp, places[None])[0]
+        pixels = points + np.array([0, top])
         rays = view.rays(np.array([pixels, earlier]))
         along = view.pixels(rays[0] + 0.01 * direction) - pixels
         return rays[:, found & distinct(picture.grey[top:bottom], warped, points, places, along)]

@@ -42,7 +42,7 @@ def test_metres_are_right_through_a_distorting_lens(model, distortion):
     camera = replace(street().camera, k=K, distortion=distortion, model=model)
     scenes = track([remapped(frame, places, camera=camera, pose=None) for frame in drive()])
     ranges, velocities = errors(scenes)
-    assert np.median(ranges) < 0.04 and np.median(velocities) < 0.5
+    assert np.median(ranges) < 0.04 and np.median(velocities) < 0.1 * street().speed
     assert scenes[-1].status.speed == pytest.approx(street().speed, rel=0.08)
 
 
