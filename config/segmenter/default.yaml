@@ -1,4 +1,5 @@
-# The light default. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
+# The light segmenter at length. It needs a GPU, and has run for a few steps only.
+# The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 model:
   backbone: mobilenetv4_conv_small.e2400_r224_in1k
   pixels: 340000  # 768x448 for a 16:9 camera, 672x512 for 4:3

@@ -1,4 +1,4 @@
-# The paper's single-frame model, with the default's data. It made weights/rn18.
+# The paper's single-frame model, with the default's data. It needs a GPU, and has run for a few steps only.
 base: default
 model:
   backbone: resnet18.tv_in1k
