@@ -20,15 +20,17 @@ def forecast(model, horizons, ages=AGES):
     return model(history, ages, torch.tensor([horizons] * 2), model.networks_for(horizons), lambda features: features)
 
 
-@pytest.mark.parametrize(("recipe", "channels"), [("resnet18", 128), ("densenet121", 512), ("default", 96)])
-def test_each_preset_has_its_strides_and_survives_folding(recipe, channels):
+@pytest.mark.parametrize(
+    ("recipe", "channels", "outputs"), [("resnet18", 128, 19), ("densenet121", 512, 19), ("default", 96, 20)]
+)
+def test_each_preset_has_its_strides_and_survives_folding(recipe, channels, outputs):
     torch.manual_seed(0)
     model = SwiftNet(load_recipe(SegmenterRecipe, "segmenter", recipe).model, 19)
     image = torch.rand(2, 3, 64, 96)
     with torch.no_grad():
         model(image)  # moves the batch norms' statistics off their start
         folded, encoded = optimise(model.eval(), half=False), model(image)
-        assert [tuple(tensor.shape[1:]) for tensor in encoded] == [(channels, 2, 3), (19, 16, 24), (1, 32, 48)]
+        assert [tuple(tensor.shape[1:]) for tensor in encoded] == [(channels, 2, 3), (outputs, 16, 24), (1, 32, 48)]
         torch.testing.assert_close(folded(image), encoded, atol=1e-3, rtol=1e-3)
         if recipe != "default":
             torch.testing.assert_close(model.decoder(encoded.features), encoded.logits)  # no skips
