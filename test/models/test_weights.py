@@ -28,7 +28,7 @@ def rewrite(path, **changes):
 
 def test_the_shipped_checkpoints_are_fp16_and_say_what_they_are():
     paths = list((SHARE / "weights").rglob("*.safetensors"))
-    assert {path.stem for path in paths} == {"teacher", "segmenter", "forecaster", "flow"}
+    assert {path.stem for path in paths} == {"teacher", "segmenter", "forecaster", "motion", "flow"}
     assert sum(path.stat().st_size for path in paths) < 45e6
     for path in paths:
         checkpoint = load_checkpoint(path, path.stem)
