@@ -34,14 +34,6 @@ def _iou_loss(right: Tensor, wanted: Tensor, wrong: Tensor) -> Tensor:
     return 1 - (weight * right / (wanted + wrong + 1)).sum() / weight.sum().clamp_min(1e-6)
 
 
-def overlap_loss(probabilities: Tensor, target: Tensor) -> Tensor:
-    """The IoU loss of a batch of BxKxHxW probabilities."""
-    both, wanted, given = total(
-        torch.stack([x.sum((0, 2, 3)) for x in (probabilities * target, target, probabilities)])
-    )
-    return _iou_loss(both, wanted, given - both)
-
-
 def label_loss(logits: Tensor, labels: Tensor, allowed: Tensor, overlap: float) -> Tensor:
     """BxKxhxw logits against BxHxW partial labels. `allowed` is 256xK: the classes that each label allows.
 
