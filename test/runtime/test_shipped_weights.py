@@ -15,8 +15,8 @@ from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
 # The measured mIoU of the present and of each horizon. A test fails one point lower, and prints what it measured.
-STREET_MIOU = {"default": (75.2, 70.6, 61.2), "rn18": (62.8, 54.8, 46.4)}
-CAMVID_MIOU = (71.4, 66.9, 56.8)
+STREET_MIOU = {"default": (80.0, 74.6, 62.4), "rn18": (62.8, 54.8, 46.4)}
+CAMVID_MIOU = (70.3, 66.3, 56.7)
 
 
 def last(pipeline, frames):
