@@ -118,7 +118,7 @@ class FlowForecaster:
     ) -> list[Prediction]:
         steps = self._motion(history, memory)
         height, width = steps.shape[-2:]
-        foreground = np.zeros((height, width), np.float32)
+        foreground: np.ndarray = np.zeros((height, width), np.float32)
         if labels:  # Four samples a cell give the share of it that a road user covers.
             foreground = cv2.resize(cv2.LUT(labels((2 * height, 2 * width)), self._ranks), (width, height))
         times = _times(history, horizons, self._device)
