@@ -161,3 +161,10 @@ def test_real_nights_rain_and_wipers_are_no_faults(data):
     stills = map(read_picture, sorted((data / "bdd/val").iterdir()))
     assert np.mean([kind is not None for kind in kinds(stamped(stills))]) < 0.01
     assert not any(kinds(islice(open_source(data / "drives/train/jaad_0162.mp4"), 60)))
+
+
+def test_a_freeze_that_follows_a_glitch_is_found():
+    moving, check = [frame.rgb for frame in street_frames(7)], PictureCheck()
+    pictures = [*moving[:6], np.zeros_like(moving[0]), *[moving[6]] * 10]
+    faults = [check(Frame(rgb, i * 50_000_000)).fault for i, rgb in enumerate(pictures)]
+    assert "frozen" in str(faults[-1])

@@ -14,6 +14,7 @@ from f2mf_ros.frame import Frame
 from f2mf_ros.runtime.picture_check.content import content_fault
 from f2mf_ros.runtime.picture_check.freezes import Change, OdometryCheck, RepeatCheck
 from f2mf_ros.runtime.picture_check.streams import StreamCheck
+from f2mf_ros.runtime.stamps import MAX_GAP_NS
 
 SAMPLES = (192, 108)  # columns and rows of single pixels: averaging would hide noise
 BLOCKS = (32, 16)  # columns and rows of the samples' means, which show shapes and next to no noise
@@ -31,15 +32,18 @@ class PictureCheck:
     def __init__(self) -> None:
         self._repeats, self._odometry, self._streams = RepeatCheck(), OdometryCheck(), StreamCheck()
         self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._last_stamp_ns = 0
 
     def __call__(self, frame: Frame) -> Finding:
         size = min(SAMPLES[0], frame.rgb.shape[1]), min(SAMPLES[1], frame.rgb.shape[0])
         samples = cv2.cvtColor(cv2.resize(frame.rgb, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
         if fault := content_fault(samples):
-            self._last = None
+            # A camera often glitches just before it freezes, so a short fault does not erase that the picture moved.
+            if abs(frame.stamp_ns - self._last_stamp_ns) > MAX_GAP_NS:
+                self._last = None
             return Finding(fault, False, self._streams.shot)
         blocks = cv2.resize(samples.astype(np.float32), BLOCKS, interpolation=cv2.INTER_AREA)
-        last, self._last = self._last, (samples, blocks)
+        last, self._last, self._last_stamp_ns = self._last, (samples, blocks), frame.stamp_ns
         change = None
         if last is not None and last[0].shape == samples.shape:
             change = Change(_mean_difference(samples, last[0]), _mean_difference(blocks, last[1]))
