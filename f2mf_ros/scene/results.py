@@ -27,6 +27,9 @@ HALF_WIDTH = 1.0  # metres from the vehicle's centre line to its side, for the t
 CONTACT_TIMES = np.arange(0, 8.01, 0.5)  # seconds at which the two paths are compared
 TURN_SECONDS = 1.5  # The vehicle is expected to straighten out over about this long.
 FIRST_SIGHTING = 45  # the grid's value for what was seen in one picture only, which is not yet an obstacle
+HIDDEN = (
+    80  # and for what is not seen now. It may be gone, so its footprint is an obstacle, but not the blur around it.
+)
 WIDEST_BLUR = 1.2  # metres of standard deviation. A new track, whose velocity is anyone's guess, would fill the road.
 CLOUD_HEIGHT = 0.3  # metres above the ground, since a costmap drops what lies on it
 
@@ -180,7 +183,8 @@ class Scene:
             _, covariances, footprints = self._forecast(horizon)
             spread = np.sqrt(covariances[:, 0, 0] + covariances[:, 1, 1])
             covariances = covariances * (np.minimum(WIDEST_BLUR / spread, 1) ** 2)[:, None, None]
-            peaks = np.where(self._tracks.seen_for > 0, TAKEN, FIRST_SIGHTING)
+            tracks = self._tracks
+            peaks = np.select([tracks.seen_for == 0, tracks.missed_for > 0], [FIRST_SIGHTING, HIDDEN], TAKEN)
             self._grids[horizon] = with_footprints(self._fixed_cells, self._origin, footprints, covariances, peaks)
         return self._grids[horizon]
 
