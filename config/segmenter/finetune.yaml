@@ -2,7 +2,7 @@
 base: default
 pretrained: false
 frozen: [conv_stem, bn1, blocks.0]
-steps: 4500
+steps: 4800
 batch: 8
 crop: 288
 scale: [0.68, 1.25]
