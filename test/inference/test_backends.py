@@ -99,7 +99,7 @@ def test_exported_files_are_standard_and_give_the_pipeline_s_forecast(pipeline, 
     images = [resize_picture(torch.from_numpy(frame.rgb), size).contiguous().numpy() for frame in FRAMES[:4]]
     encoded = zip(*(segmenter.run(None, {"image": image}) for image in images), strict=True)
     history = dict(zip(("features", "logits", "grey"), (np.stack(maps, 1) for maps in encoded), strict=True))
-    history["steps"] = motion.run(None, {"grey": history["grey"]})[0]
+    history["steps"] = motion.run(None, {"grey": history.pop("grey")})[0]
     times = np.array([0.3, 0.2, 0.1, 0, *json.loads((out / "export.json").read_text())["horizons"]], np.float32)
     logits = torch.from_numpy(forecaster.run(["future_logits"], {"times": times, **history})[0])
     labels = torch.nn.functional.interpolate(logits, (90, 160), mode="bilinear").argmax(1).numpy()
