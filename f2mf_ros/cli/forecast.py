@@ -184,7 +184,7 @@ def forecast(
 
     @cache
     def pipeline_for(names: tuple[str, ...]) -> Pipeline:
-        return Pipeline(horizons or HORIZONS, device, weights, **settings | ({"classes": names} if names else {}))
+        return Pipeline(horizons or HORIZONS, device, weights, **{**settings, "classes": names} if names else settings)
 
     if not names_from_source:
         pipeline_for(())  # A bad setting is one error, and not one for each drive.

@@ -80,7 +80,7 @@ class ScoreMap:
 
     def labels(self, size: Size) -> np.ndarray:
         def draw(at: Size) -> np.ndarray:
-            return download(upsampled_argmax(self._logits[: self._classes], at))
+            return download(upsampled_argmax(self._logits[: self._classes], (at[0], at[1])))
 
         return draw(size) if self._logits.is_cuda else _drawn_in_steps(draw, size)
 

@@ -109,7 +109,8 @@ class Adaptation:
         cutter = Cutter(job.options, job.crop, 2 * self._base.segmenter.config.pixels)
         folder, seconds = self._work / "excerpts", 60 * SHARES["reading"] * job.minutes
         try:
-            return split(*self._stages.once("cuts", lambda: cutter.cut_drives(folder, job.drives, most, seconds)), most)
+            cuts, notes = self._stages.once("cuts", lambda: cutter.cut_drives(folder, job.drives, most, seconds))
+            return split(cuts, notes, most)
         except F2MFError:
             self._stages.discard()  # Other drives or settings must follow, and it would refuse them.
             raise

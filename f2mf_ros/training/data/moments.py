@@ -147,7 +147,8 @@ class Drives:
         recipe, device, views = self._recipe, self._encode.device, []
         pictures = torch.from_numpy(clip.pictures).to(device).permute(0, 3, 1, 2)
         for number in range(recipe.views if rng else 1):
-            speeds = np.exp(rng.uniform(*np.log(recipe.speed), len(pictures))) if rng else np.ones(len(pictures))
+            slowest, fastest = np.log(recipe.speed)
+            speeds = np.exp(rng.uniform(slowest, fastest, len(pictures))) if rng else np.ones(len(pictures))
             found = find_moments(clip.times, recipe.model, speeds)
             if len(found):
                 view = _view(rng, pictures, number, self.size) if rng else upsample(pictures / 255, self.size)
