@@ -4,6 +4,7 @@ Importing timm brings in torchvision and torch's compiler, which cost a node 200
 """
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -59,7 +60,7 @@ class MobileNetV4Small(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.conv_stem, self.bn1, self.act1 = _conv(3, 32, 3, 2)
-        stages: list[list[nn.Module]] = [
+        stages: list[Sequence[nn.Module]] = [
             [_conv(32, 32, 3, 2, norm="bn1"), _conv(32, 32, 1, norm="bn1")],
             [_conv(32, 96, 3, 2, norm="bn1"), _conv(96, 64, 1, norm="bn1")],
             *([_Bottleneck(*row, stride=1 if i else 2) for i, row in enumerate(rows)] for rows in BOTTLENECKS),
