@@ -33,7 +33,7 @@ def test_the_shipped_checkpoints_are_fp16_and_say_what_they_are():
     for path in paths:
         checkpoint = load_checkpoint(path, path.stem)
         card = checkpoint.card
-        assert len(card.classes.names) == len(card.classes.colors) == (0 if card.kind == "flow" else 11)
+        assert len(card.classes.names) == len(card.classes.colors) == (0 if card.kind in ("flow", "motion") else 11)
         assert card.training["data"] and card.training["recipe"] and card.scores
         assert {tensor.dtype for tensor in checkpoint.tensors.values()} <= {torch.float16, torch.int64}
 

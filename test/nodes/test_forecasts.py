@@ -64,7 +64,8 @@ def test_now_is_for_the_moment_of_its_publication(probe, tiny_weights, delay_ms)
     probe.start("perception_node", weights=tiny_weights)
     Camera(probe).stream(
         FRAMES,
-        lambda: len(heard) > 8 and all(images) and "now_miou" in probe.statuses["forecaster"][-1],
+        # With no delay, a fast machine's target is nearest to the frame that it started from, so nothing is scored.
+        lambda: len(heard) > 8 and all(images) and (not delay_ms or "now_miou" in probe.statuses["forecaster"][-1]),
         stamp=lambda: time.time_ns() - delay_ms * MS,
     )
     for arrived, message in heard:
