@@ -48,12 +48,22 @@ class History(Generic[T]):
         if verdict.reset:
             entries.clear()
         crowded = len(entries) > 1 and entries[-1][0] - entries[-2][0] < MIN_SPACING_NS
-        if crowded or self.stamps.misplaced is not None:
+        if entries and (crowded or self.stamps.misplaced is not None):
             entries.pop()
         entries.append((stamp, item))
         while len(entries) > len(self.wanted_ages) and stamp - entries[1][0] >= self.wanted_ages[0] * NS_PER_S:
             del entries[0]
         return verdict
+
+    def pass_over(self, stamp: int) -> bool:
+        """Takes note of a frame that is left out, and says whether that emptied the history.
+
+        After a long fault in which the clock stepped back, the next good stamp can seem to follow the last one.
+        """
+        broken = bool(self.entries) and abs(stamp - self.entries[-1][0]) > MAX_GAP_NS
+        if broken:
+            self.entries.clear()
+        return broken
 
     def select(self) -> list[tuple[int, T]] | None:
         """The frames to forecast from, oldest first; None while the history fills."""

@@ -223,6 +223,8 @@ class Pipeline:
 
     def _remember(self, observation: Observation) -> Verdict:
         fault, repeated, shot = observation.finding
+        if (fault or repeated) and self._history.pass_over(observation.stamp_ns):
+            self._start_stretch()
         if fault:
             self._self_check = SelfCheck(len(self.classes))
             return Verdict.UNUSABLE

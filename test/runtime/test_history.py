@@ -94,3 +94,12 @@ def test_no_rightly_stamped_frame_is_forecast_from_a_wrongly_stamped_one(interva
 def test_lost_and_swapped_frames_cost_no_other_frame():
     history, _ = feed([0, 100, 200, 400, 500, 700, 600, 800], History((1.0, 0.0)))
     assert kept(history) == [0, 100, 200, 400, 500, 700, 800]
+
+
+def test_a_long_fault_ends_the_history_though_the_clock_steps_back_by_as_much():
+    history, ms = History((0.1, 0.0)), 1_000_000
+    for stamp in (0, 100 * ms):
+        history.push(stamp, "before")
+    assert [history.pass_over(stamp * ms) for stamp in (200, 700, 800)] == [False, True, False]
+    history.push(200 * ms, "after")
+    assert history.select() is None
