@@ -54,6 +54,7 @@ class CameraNode(BaseNode[CameraParameters]):
         self._slot = self.own(PipelineSlot(self, self._on_pipeline))
         self._jobs = self.own(Jobs(self, device_worker(settings.device)))
         self._input = self.own(FrameInput(self, self._on_frame, self._takes_frames, self._frames_in))
+        self._refused = 0
         self._labels = None
         if settings.labels and not self._frames_in:  # A player's frames bring their labels with them.
             self._labels = self.own(ImageSubscription(self, labels_topic(self), self._on_labels, self._takes_frames))
@@ -92,6 +93,9 @@ class CameraNode(BaseNode[CameraParameters]):
         watch.lap("queue")
         if frame.camera is None:
             frame = replace(frame, **self._geometry.at(frame.stamp_ns, frame.frame_id, check_picture(frame.rgb)))
+        if self._refused != self._input.refused:  # The publisher that is left may be another, whatever its stamps say.
+            self._refused = self._input.refused
+            pipeline.cut()
         observation = pipeline.observe(frame)
         watch.lap("encode")
         self.set_fault(observation.fault)

@@ -107,6 +107,10 @@ class Pipeline:
         self._tracking = Tracking(self.engine.classes, always=bool(self._camera or self._camera_height))
         self._forget_history()
 
+    def cut(self) -> None:
+        """Says that the next frame does not follow the last. Unlike `reset`, it reaches a `predict` elsewhere."""
+        self._picture_check.cut()
+
     def _forget_history(self) -> None:
         self._history: History[Tensors] = History(self.engine.history_ages)
         self._start_stretch()

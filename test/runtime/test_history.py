@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from f2mf_ros.runtime.history import History, Verdict
-from support.drives import MS
+from support.drives import MS, street_frames
 
 WANTED = (0.33, 0.2, 0.07, 0.0)
 
@@ -103,3 +103,11 @@ def test_a_long_fault_ends_the_history_though_the_clock_steps_back_by_as_much():
     assert [history.pass_over(stamp * ms) for stamp in (200, 700, 800)] == [False, True, False]
     history.push(200 * ms, "after")
     assert history.select() is None
+
+
+def test_a_cut_starts_the_history_again_though_the_stamps_go_on(pipeline):
+    *before, after = street_frames(6)
+    assert [pipeline.step(frame.rgb, frame.stamp_ns) for frame in before][-1].forecasts
+    pipeline.cut()
+    result = pipeline.step(after.rgb, after.stamp_ns)
+    assert (result.verdict, result.forecasts) == (Verdict.CUT, [])

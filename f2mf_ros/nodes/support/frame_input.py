@@ -96,6 +96,11 @@ class FrameInput:
         """The stamp that the latest frame with this stamp of the camera's was given."""
         return dict(self._stamps.copy()).get(camera_stamp, camera_stamp)
 
+    @property
+    def refused(self) -> int:
+        """How many messages were dropped because the topic had several publishers."""
+        return self._camera.refused
+
     def problem(self) -> Status | None:
         """Call about once a second."""
         if not self._wanted():

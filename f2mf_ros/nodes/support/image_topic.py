@@ -36,6 +36,7 @@ class ImageSubscription:
         self.topic: str = node.resolve_topic_name(topic)
         self.offer: Offer | None = None
         self._publishers = Publishers()
+        self.refused = 0  # messages, for coming from one of several publishers
         self._subscription: Any = None
         self._timer = every(node, FOLLOW_S, self._follow)
 
@@ -82,6 +83,7 @@ class ImageSubscription:
         if self._publishers.admit():
             self._callback(message)
         else:
+            self.refused += 1
             self._on_break()
 
     def _on_break(self) -> None:

@@ -34,6 +34,10 @@ class PictureCheck:
         self._last: tuple[np.ndarray, np.ndarray] | None = None
         self._last_stamp_ns = 0
 
+    def cut(self) -> None:
+        """Starts a new shot with the next frame."""
+        self._streams.cut()
+
     def __call__(self, frame: Frame) -> Finding:
         size = min(SAMPLES[0], frame.rgb.shape[1]), min(SAMPLES[1], frame.rgb.shape[0])
         samples = cv2.cvtColor(cv2.resize(frame.rgb, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)

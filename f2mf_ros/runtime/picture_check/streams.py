@@ -41,6 +41,9 @@ class StreamCheck:
         self._alternations = 0
         self._stamp_ns = self._clock_ns = 0
 
+    def cut(self) -> None:
+        self.shot = (self.shot + 1) % 256
+
     def __call__(self, blocks: np.ndarray, frame: Frame) -> Fault | None:
         camera, outline = (frame.rgb.shape, frame.frame_id), _outline(blocks)
         # Two publishers can have two clocks, so only what could be a frame's interval counts as time.
@@ -57,7 +60,7 @@ class StreamCheck:
                 self._returns.append(self._clock_ns)
             step = min(distances[-1], float(np.linalg.norm(self._newest[1] - outline)))
             if not late and ((returned and self._newest[1] is outlines[-1]) or self._jumped(step, interval)):
-                self.shot = (self.shot + 1) % 256
+                self.cut()
             self._steps.append((min(distances) if returned else step, interval))
         self._recent.append((camera, outline))
         if not late:
