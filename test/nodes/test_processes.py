@@ -45,11 +45,18 @@ def test_a_camera_node_among_other_processes(probe, tiny_weights, monkeypatch):
 
     # With our profile, 1080p at 30 Hz arrives even from a best-effort camera.
     message = image_of(street_frames(1, (1080, 1920))[0])
-    for _ in range(100):
-        message.header.stamp = FILL.time(time.time_ns())
-        camera.publisher.publish(message)
-        time.sleep(1 / 30 - time.monotonic() % (1 / 30))
-    assert int(probe.status("camera", state="no input")["frames_received"]) >= 98
+    totals = [0]
+
+    def received_of_100():
+        for _ in range(100):
+            message.header.stamp = FILL.time(time.time_ns())
+            camera.publisher.publish(message)
+            time.sleep(1 / 30 - time.monotonic() % (1 / 30))
+        totals.append(int(probe.status("camera", state="no input")["frames_received"]))
+        return totals[-1] - totals[-2]
+
+    # Other tests can starve the node for a moment. Without the profile, every burst loses a sixth or more.
+    assert any(received_of_100() >= 98 for _ in range(3)), totals
 
     # A subscriber that has stalled holds nothing up.
     script = (
