@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.overrides import TorchFunctionMode
 
 from f2mf_ros.inference.cpu import has_bf16
 from f2mf_ros.system import processes
@@ -31,6 +32,16 @@ def low_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device) >= AMPERE else torch.float16
     return torch.bfloat16 if has_bf16() else None
+
+
+class _DepthwiseInFp32(TorchFunctionMode):
+    """On a CPU, the gradient of a depthwise convolution takes up to fifty times as long in bf16 as in fp32."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv2d and args[0].shape[1] > args[1].shape[1] == 1:
+            with torch.autocast("cpu", enabled=False):
+                return func(args[0].float(), *args[1:], **kwargs or {}).to(args[0].dtype)
+        return func(*args, **kwargs or {})
 
 
 class _Loss(nn.Module):
@@ -119,7 +130,9 @@ class Step:
     def _descend(self, batch: Batch) -> Tensor:
         self._optimizer.zero_grad()
         norms = SharedBatchNorm() if processes.size() > 1 else nullcontext()
-        with torch.autocast(self._device.type, self._dtype, self._dtype is not None, cache_enabled=False), norms:
+        depthwise = _DepthwiseInFp32() if self._dtype and self._device.type == "cpu" else nullcontext()
+        precision = torch.autocast(self._device.type, self._dtype, self._dtype is not None, cache_enabled=False)
+        with precision, norms, depthwise:
             loss = self._loss(batch)
         self._scaler.scale(loss).backward()
         self._scaler.unscale_(self._optimizer)

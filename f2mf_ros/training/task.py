@@ -12,6 +12,7 @@ from torch.utils.data import default_collate
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.checkpoint import Card, Checkpoint
 from f2mf_ros.system import processes
+from f2mf_ros.training.muon import Muon
 from f2mf_ros.training.recipes import Recipe
 
 Batch = dict[str, Tensor]
@@ -76,8 +77,8 @@ class Task(ABC):
 
     def optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """Each group's `lr` is set before each step. It is a tensor on the device if the step becomes a CUDA graph."""
-        on_gpu = self.device.type == "cuda"
-        return torch.optim.AdamW(groups, fused=on_gpu, foreach=not on_gpu, capturable=torch.is_tensor(groups[0]["lr"]))
+        on_gpu, kind = self.device.type == "cuda", Muon if self.recipe.muon else torch.optim.AdamW
+        return kind(groups, fused=on_gpu, foreach=not on_gpu, capturable=torch.is_tensor(groups[0]["lr"]))
 
     def set_training(self, done: float) -> None:
         """Before each step. `done` is the share of the run that is behind it."""

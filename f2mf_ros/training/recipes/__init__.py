@@ -28,6 +28,7 @@ class Recipe(Settings):
     final_learning_rate: NonNegativeFloat = 1e-6  # reached along a cosine
     warm_up: NonNegativeInt = 0  # steps
     weight_decay: NonNegativeFloat = 1e-4
+    muon: bool = False  # the Muon optimiser for the hidden convolutions, which needs fewer steps than AdamW
     # Batch norm keeps its statistics after this share of the steps. Those of a few frames or scenes are noisy.
     settle_norms: float = Field(1.0, ge=0, le=1)
     mixed_precision: bool = True  # 16-bit arithmetic, on a device that has it

@@ -23,7 +23,6 @@ class FlowRecipe(Recipe):
     frames_per_drive: PositiveInt = 12
     loss_power: float = Field(1.0, gt=0, le=1)  # under 1, small errors count for more
     match_loss: NonNegativeFloat = 0.0  # the weight of a loss on the pyramid's correlation itself
-    muon: bool = False  # the optimiser of the hidden layers, in place of AdamW; it needs far fewer steps
     validation_samples: PositiveInt = 32
 
     @field_validator("crop")

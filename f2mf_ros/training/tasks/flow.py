@@ -27,7 +27,6 @@ from f2mf_ros.runtime.variational import resized_flow
 from f2mf_ros.system import processes
 from f2mf_ros.training.data.flow import READERS, FlowData, crop_pair, draw_light, generated_pairs, relight, taught
 from f2mf_ros.training.labels import hold_out
-from f2mf_ros.training.muon import Muon
 from f2mf_ros.training.parallel import mean, total
 from f2mf_ros.training.recipes.flow import FlowRecipe
 from f2mf_ros.training.task import Batch, Task
@@ -82,11 +81,6 @@ class FlowTask(Task):
     def to(self, device: torch.device) -> None:
         super().to(device)
         self.flying.to(device)
-
-    def optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        if not self.recipe.muon:
-            return super().optimizer(groups)
-        return Muon(groups, fused=self.device.type == "cuda", capturable=torch.is_tensor(groups[0]["lr"]))
 
     def start_from(self, earlier: Checkpoint) -> None:
         """A pyramid may gain its learned refinement."""
