@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from f2mf_ros.ops.sampling import upsample
 
@@ -38,38 +37,56 @@ def _first_best(scores: np.ndarray) -> np.ndarray:
     return len(scores) - ((scores == scores.max(0)) * ranks).max(0)
 
 
-def _argmax_along_borders(logits: Tensor, size: tuple[int, int]) -> Tensor:
+class ArgmaxOnCpu:
     """Between four cells that agree, their class wins everywhere. So only the other blocks are interpolated."""
-    table = F.pad(logits[None].float(), (0, 1, 0, 1), mode="replicate")[0].contiguous().numpy()
-    rows, columns, pitch = _axis(logits.shape[1], size[0]), _axis(logits.shape[2], size[1]), table.shape[2]
-    best = _first_best(table)
-    corner = best[:-1, :-1]
-    labels = corner.take(columns.cell, 1)[rows.cell]
-    disputed = (corner != best[1:, :-1]) | (corner != best[:-1, 1:]) | (corner != best[1:, 1:])
-    y, x = np.nonzero(disputed & rows.has_pixels[:, None] & columns.has_pixels)
 
-    ys, xs = rows.pixels.take(y, 1), columns.pixels.take(x, 1)
-    across, flat = columns.fraction[xs], table.reshape(len(table), 1, -1)
-    top_left, top_right, bottom_left, bottom_right = (
-        flat.take(y * pitch + x + to, 2) for to in (0, 1, pitch, pitch + 1)
-    )
-    top = top_left + (top_right - top_left) * across
-    slope = bottom_left + (bottom_right - bottom_left) * across - top
-    for row in ys:  # One row of every block at a time stays in the cache.
-        labels.ravel()[row * size[1] + xs] = _first_best(top + slope * rows.fraction[row])
-    return torch.from_numpy(labels)
+    def __init__(self, logits: Tensor) -> None:
+        self._scores = logits.contiguous().float().numpy()
+        self._best = _first_best(self._scores)
+        self.coarse = torch.from_numpy(self._best)
+        best = np.pad(self._best, (0, 1), "edge")
+        self._disputed = (self._best != best[1:, :-1]) | (self._best != best[:-1, 1:]) | (self._best != best[1:, 1:])
+
+    def upsampled(self, size: tuple[int, int]) -> Tensor:
+        classes, height, width = self._scores.shape
+        rows, columns = _axis(height, size[0]), _axis(width, size[1])
+        labels = self._best.take(columns.cell, 1)[rows.cell]
+        y, x = np.divmod(np.flatnonzero(self._disputed & rows.has_pixels[:, None] & columns.has_pixels), width)
+
+        ys, xs = rows.pixels.take(y, 1), columns.pixels.take(x, 1)
+        across, flat = columns.fraction[xs], self._scores.reshape(classes, 1, -1)
+        cell, right, down = y * width + x, x < width - 1, (y < height - 1) * width
+        top_left, top_right, bottom_left, bottom_right = (
+            flat.take(cell + to, 2) for to in (0, right, down, down + right)
+        )
+        top = top_left + (top_right - top_left) * across
+        slope = bottom_left + (bottom_right - bottom_left) * across - top
+        scores = np.empty_like(top)
+        for row in ys:  # One row of every block at a time stays in the cache.
+            np.add(np.multiply(slope, rows.fraction[row], out=scores), top, out=scores)
+            labels.ravel()[row * size[1] + xs] = _first_best(scores)
+        return torch.from_numpy(labels)
 
 
-def _argmax_in_bands(logits: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bilinear upsampling is separable, so columns that are widened first can be heightened apart."""
-    widened = upsample(logits[None].half(), (logits.shape[1], size[1]))
-    bands = widened.chunk(math.ceil(len(logits) * size[0] * size[1] / BAND_SCORES), 3)
-    return torch.cat([upsample(band, (size[0], band.shape[3]))[0].argmax(0).byte() for band in bands], 1)
+class ArgmaxOnGpu:
+    """Bilinear upsampling is separable, so columns that are widened first can be heightened apart, in bands."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self._logits = logits
+
+    @property
+    def coarse(self) -> Tensor:
+        return self._logits.argmax(0)
+
+    def upsampled(self, size: tuple[int, int]) -> Tensor:
+        widened = upsample(self._logits[None].half(), (self._logits.shape[1], size[1]))
+        bands = widened.chunk(math.ceil(len(self._logits) * size[0] * size[1] / BAND_SCORES), 3)
+        return torch.cat([upsample(band, (size[0], band.shape[3]))[0].argmax(0).byte() for band in bands], 1)
 
 
-def upsampled_argmax(logits: Tensor, size: tuple[int, int]) -> Tensor:
-    """The uint8 argmax of KxHxW logits after bilinear upsampling to `size`."""
-    return (_argmax_in_bands if logits.is_cuda else _argmax_along_borders)(logits, size)
+def argmax(logits: Tensor) -> ArgmaxOnCpu | ArgmaxOnGpu:
+    """The best class of KxHxW logits: `coarse` in each cell, and `upsampled(size)` as uint8 after bilinear resizing."""
+    return ArgmaxOnGpu(logits) if logits.is_cuda else ArgmaxOnCpu(logits)
 
 
 def calibrated(logits: Tensor, calibration: Tensor | None = None) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from f2mf_ros.classes import UNLABELLED
 from f2mf_ros.inference.fast import download
-from f2mf_ros.ops.labels import calibrated, upsampled_argmax
+from f2mf_ros.ops.labels import ArgmaxOnCpu, ArgmaxOnGpu, argmax, calibrated
 from f2mf_ros.runtime.interfaces import Prediction, Tensors
 from f2mf_ros.system.lazy import lazy
 
@@ -78,9 +78,13 @@ class ScoreMap:
         margin = download((self._logits[self._classes] - self._logits[: self._classes].amax(0)).float())
         return margin if margin.max() > 0 else None
 
+    @lazy
+    def _argmax(self) -> ArgmaxOnCpu | ArgmaxOnGpu:
+        return argmax(self._logits[: self._classes])
+
     def labels(self, size: Size) -> np.ndarray:
         def draw(at: Size) -> np.ndarray:
-            return download(upsampled_argmax(self._logits[: self._classes], (at[0], at[1])))
+            return download(self._argmax.upsampled((at[0], at[1])))
 
         return draw(size) if self._logits.is_cuda else _drawn_in_steps(draw, size)
 
@@ -90,7 +94,7 @@ class ScoreMap:
 
     def confidence(self) -> np.ndarray:
         if self._calibration is not None:  # The label need not be the likeliest class.
-            return download(self._softmax.gather(0, self._logits.max(0, keepdim=True).indices)[0])
+            return download(self._softmax.gather(0, self._argmax.coarse[None].long())[0])
         return download(self._softmax.amax(0) if self._confidence is None else self._confidence[0].float())
 
     def probability(self, ids: Sequence[int]) -> np.ndarray:
@@ -106,7 +110,7 @@ class ScoreMap:
         return download(has_best * confidence + (1 - confidence) * others)
 
     def thumbnail(self, size: Size) -> Tensor:
-        return F.interpolate(self._logits[None], size, mode="nearest-exact")[0].float().max(0).indices
+        return argmax(F.interpolate(self._logits[None], size, mode="nearest-exact")[0]).coarse
 
 
 class LabelMap:

@@ -40,7 +40,8 @@ class SwiftNetSegmenter:
     def encode(self, rgb: np.ndarray) -> Encoded:
         """The picture's features, logits and grey copy: fp16, each with a batch axis of one."""
         image = resize_picture(upload(rgb, self.device), working_size(rgb.shape[0], rgb.shape[1], self.pixels))
-        return Encoded(*(tensor.half() for tensor in self._run(image)))
+        # With whole channels, which all that reads them is fastest with.
+        return Encoded(*(maps.to(torch.half, memory_format=torch.contiguous_format) for maps in self._run(image)))
 
     def __call__(self, frame: Frame) -> Tensors:
         return self.encode(frame.rgb)._asdict()

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f2mf_ros.ops import labels
-from f2mf_ros.ops.labels import upsampled_argmax
+from f2mf_ros.ops.labels import ArgmaxOnGpu, argmax
 from f2mf_ros.ops.sampling import upsample
 
 
@@ -16,7 +16,7 @@ def test_the_sparse_argmax_picks_the_largest_upsampled_logit(seed, coarse, size)
     torch.manual_seed(seed)
     logits = upsample(torch.randn(1, 5, 3, 3), coarse)
     dense = upsample(logits, size)[0]
-    chosen = upsampled_argmax(logits[0], size)
+    chosen = argmax(logits[0]).upsampled(size)
     assert chosen.dtype == torch.uint8
     torch.testing.assert_close(dense.gather(0, chosen[None].long())[0], dense.amax(0), atol=1e-5, rtol=0)
 
@@ -26,5 +26,5 @@ def test_a_gpu_s_bands_join_up_exactly(monkeypatch):
     logits = torch.randn(5, 9, 14)
     monkeypatch.setattr(labels, "BAND_SCORES", 3000)
     dense = upsample(logits[None], (50, 77))[0]
-    chosen = dense.gather(0, labels._argmax_in_bands(logits, (50, 77))[None].long())[0]
+    chosen = dense.gather(0, ArgmaxOnGpu(logits).upsampled((50, 77))[None].long())[0]
     torch.testing.assert_close(chosen, dense.amax(0), atol=5e-3, rtol=0)
