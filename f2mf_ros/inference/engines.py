@@ -22,6 +22,7 @@ from f2mf_ros.inference.fast import Stage
 from f2mf_ros.inference.graphs import Graph
 from f2mf_ros.system.cache import CACHE, digest
 from f2mf_ros.system.files import staged
+from f2mf_ros.system.memory import release_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -120,6 +121,7 @@ class EngineStage:
         expected = graph(*(tensor.float().cpu() for tensor in inputs))
 
         def load(folder: Path) -> Stage:
+            release_freed_memory()
             engine = runtime.load(folder, graph)
             _compare(engine(*inputs), expected, graph.outputs)
             return engine
@@ -151,6 +153,7 @@ class EngineStage:
                         engine = self._open(shapes, inputs)
                 except Exception as error:
                     engine = self._fall_back(str(error).partition("\n")[0])
+                release_freed_memory()
             self._engines[shapes] = engine  # the most recently used is last
             if len(self._engines) > SHAPES_KEPT:
                 del self._engines[next(iter(self._engines))]
