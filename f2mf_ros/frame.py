@@ -13,6 +13,7 @@ NS_PER_S = 1_000_000_000
 # By CameraInfo's name for the model: how many coefficients it has in OpenCV.
 DISTORTION_MODELS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 _OTHER_MODEL_NAMES = {"": "plumb_bob", "radtan": "plumb_bob", "fisheye": "equidistant", "kannala_brandt": "equidistant"}
+LOWEST_CAMERA_M = 0.03  # A lower one comes from a placeholder, or from a vehicle's frame that is not on the ground.
 ROTATION_TOLERANCE = 0.02  # admits a rotation that was typed with two decimals
 
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.frame import Camera, Frame
+from f2mf_ros.frame import LOWEST_CAMERA_M, Camera, Frame
 from f2mf_ros.io.odometry import Odometry
 from f2mf_ros.io.transforms import TransformTree, frame_name
 
 VEHICLE_FRAMES = ("base_footprint", "base_link")  # by preference: the first is on the ground by definition
-LOWEST_CAMERA_M = 0.03  # A lower one comes from a placeholder, or from a vehicle's frame that is not on the ground.
 # Changes below these, as from a suspension in TF, leave the camera as it is.
 MOUNTING_TOLERANCE_M, MOUNTING_TOLERANCE_RAD = 0.01, 0.002
 # An optical frame (x right, y down, z forward) in the camera's body frame (x forward, y left, z up).

@@ -6,7 +6,7 @@ from collections import deque
 import cv2
 import numpy as np
 
-from f2mf_ros.frame import Camera
+from f2mf_ros.frame import LOWEST_CAMERA_M, Camera
 from f2mf_ros.scene.categories import GROUND
 from f2mf_ros.scene.epipolar import CameraMotion
 from f2mf_ros.scene.keypoints import median
@@ -15,7 +15,6 @@ from f2mf_ros.scene.travel import TravelDirection
 
 LOOKING_AHEAD = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # the optical frame of a level, forward camera
 ASSUMED_HEIGHT = 1.4  # metres. It sets only the tracker's own scale while nothing is published in metres.
-LOWEST_CAMERA = 0.05  # metres
 SAMPLES_TO_LEARN, SAMPLES_TO_CONTRADICT = 10, 15
 # Load, braking and camber explain less than these.
 LARGEST_PITCH_ERROR, LARGEST_YAW_ERROR, LARGEST_ROLL_ERROR = map(math.radians, (3, 5, 8))
@@ -35,7 +34,7 @@ class Mounting:
         self.offset = np.zeros(2) if pose is None else pose[:2, 3]  # x and y of the camera
         # A height that the user gives also serves a vehicle frame whose origin is not on the ground.
         self._stated_height = height or (None if pose is None else float(pose[2, 3]))
-        self.height = max(self._stated_height or ASSUMED_HEIGHT, LOWEST_CAMERA)
+        self.height = max(self._stated_height or ASSUMED_HEIGHT, LOWEST_CAMERA_M)
         self.learnt = self.sideways = self.confirmed = False
         self.usual_slope = np.zeros(2)  # of the road in the vehicle's axes, which is not 0 if the mounting is a bit off
         self._drift = 0.0  # radians to the left of its x axis that the vehicle seems to travel, for the same reason
@@ -43,7 +42,7 @@ class Mounting:
         self._rolls: deque[float] = deque(maxlen=ROLL_SAMPLES[1])
         self._speed_ratios: deque[float] = deque(maxlen=HEIGHT_SAMPLES)
         self._errors = dict.fromkeys(("origin", "horizon", "direction", "roll", "height"), "")  # the plainest first
-        if self._stated_height is not None and self._stated_height < LOWEST_CAMERA:
+        if self._stated_height is not None and self._stated_height < LOWEST_CAMERA_M:
             self._errors["origin"] = (
                 f"the mounting puts the camera {self._stated_height:.2f} m above the ground: "
                 "give the vehicle's frame its origin on the ground, or set camera_height"
