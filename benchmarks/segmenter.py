@@ -17,8 +17,8 @@ from f2mf_ros.datasets.boxes import find_boxed
 from f2mf_ros.datasets.labelled import find_labelled
 from f2mf_ros.datasets.regions import read_regions
 from f2mf_ros.evaluation.baselines import dis_flow
-from f2mf_ros.evaluation.boxes import GROUPS, BoxScore
 from f2mf_ros.evaluation.metrics import Calibration
+from f2mf_ros.evaluation.references import GROUPS, HUMAN_BOXES, Reference, from_box, group_mask
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.sources import find_drives, open_source
 from f2mf_ros.ops.confusion import Confusion
@@ -33,23 +33,31 @@ def segment(pipeline, rgb):
     return pipeline.step(rgb, 0)
 
 
+def box_counts(labels, boxes, group):
+    """The road users that are found and all of them, and the group's pixels that stray and all of them."""
+    reference = Reference(HUMAN_BOXES, [user for user in map(from_box, boxes) if user.group == group])
+    found = [user.coverage(labels, CAMVID) >= user.least_coverage for user in reference.required(labels.shape)]
+    marked = group_mask(labels, CAMVID, group)
+    return sum(found), len(found), (marked & ~reference.allowed(labels.shape)).sum(), marked.sum()
+
+
 def against_boxes(pipeline, data):
     found, regions = find_boxed(data / "bdd" / "val"), read_regions(EGO_VEHICLES)
-    scores = {(name, night): BoxScore(group) for name, group in GROUPS.items() for night in (False, True)}
+    scores = {(group, night): np.zeros(4) for group in GROUPS[::-1] for night in (False, True)}
     ego_pixels, refused = [], 0
     for picture, boxes, night in zip(found.pictures, found.boxes, found.night, strict=True):
         result = segment(pipeline, read_picture(picture))
         refused += bool(result.fault)
-        for name in GROUPS:
-            scores[name, night].add(result.labels, CAMVID, boxes)
+        for group in GROUPS:
+            scores[group, night] += box_counts(result.labels, boxes, group)
         inside = np.zeros_like(result.labels)
         for region in regions.get(picture.stem, ()):
             if len(region.polygon):
                 cv2.fillPoly(inside, [region.corners(inside.shape)], 1)
         ego_pixels.append(result.labels[inside > 0])
     return {
-        f"{name} found / stray, {'night' if night else 'day'}": f"{score.found_percent:.1f} / {score.stray_percent:.1f}"
-        for (name, night), score in scores.items()
+        f"{name} found / stray, {'night' if night else 'day'}": f"{100 * hits / users:.1f} / {100 * stray / marked:.1f}"
+        for (name, night), (hits, users, stray, marked) in scores.items()
     } | {
         "pictures refused as a camera fault": refused,
         "the ego vehicle's pixels that are unlabelled": f"{(np.concatenate(ego_pixels) == UNLABELLED).mean():.0%}",

@@ -7,13 +7,16 @@ import cv2
 import numpy as np
 
 from f2mf_ros.classes import UNLABELLED, Classes
+from f2mf_ros.datasets import boxes
 from f2mf_ros.datasets.boxes import Box
-from f2mf_ros.evaluation import boxes
 from f2mf_ros.scene.categories import OTHER, PERSON, VEHICLE, Categories
 
 HUMAN_LABELS, HUMAN_BOXES, LARGE, OWN_MAP = "human labels", "human boxes", "large", "its own later map"
 PEOPLE, VEHICLES = GROUPS = ("people", "vehicles")
 ROLES = {PEOPLE: PERSON, VEHICLES: VEHICLE}
+LEAST_HEIGHT = 24  # pixels. A lower box need not be found.
+STRAY_MARGIN = 3  # pixels around a box, which was drawn no more exactly
+BOX_COVERAGE = {PEOPLE: 0.2, VEHICLES: 0.4}  # the share of a box that must have the group's classes
 ROWS = 360  # The least height and the stray margin are pixels of a picture this high, and grow with a larger one.
 OUTLINE_COVERAGE = 0.5  # of a labelled road user's pixels. It asks about as much as the shares of a box do.
 
@@ -28,7 +31,7 @@ def is_large_enough(edges: Edges, size: tuple[int, ...]) -> bool:
     """Whether a box is in the picture, and high enough to count."""
     rows, columns = window(edges)
     inside = rows.start < min(rows.stop, size[0]) and columns.start < min(columns.stop, size[1])
-    return inside and edges[3] - edges[1] >= boxes.LEAST_HEIGHT * min(size[:2]) / ROWS
+    return inside and edges[3] - edges[1] >= LEAST_HEIGHT * min(size[:2]) / ROWS
 
 
 @cache
@@ -63,7 +66,7 @@ class RoadUser:
     @property
     def least_coverage(self) -> float:
         """From which it counts as found."""
-        return boxes.GROUPS[self.group].coverage if self.outline is None else OUTLINE_COVERAGE
+        return BOX_COVERAGE[self.group] if self.outline is None else OUTLINE_COVERAGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ class Reference:
 
     def allowed(self, size: tuple[int, ...]) -> np.ndarray:
         """Where a map may have the group without straying."""
-        margin = boxes.STRAY_MARGIN * min(size[:2]) / ROWS
+        margin = STRAY_MARGIN * min(size[:2]) / ROWS
         if self.labelled is not None:
             side = 2 * round(margin) + 1
             return cv2.dilate(self.labelled.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
@@ -91,8 +94,8 @@ class Reference:
 
 def from_box(box: Box, required: bool = True, position: tuple[float, float] | None = None) -> RoadUser:
     """A bicycle with no rider need not be found."""
-    name, group = next((name, group) for name, group in boxes.GROUPS.items() if box.name in group.allowed)
-    return RoadUser(name, box[1:], required and box.name in group.wanted, position=position)
+    group = VEHICLES if box.name in boxes.VEHICLES else PEOPLE
+    return RoadUser(group, box[1:], required and box.name not in boxes.CYCLES, position=position)
 
 
 def from_labels(kind: str, labels: np.ndarray, classes: Classes, group: str) -> Reference:
