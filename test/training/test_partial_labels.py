@@ -11,6 +11,7 @@ from f2mf_ros.datasets.regions import EGO_VEHICLE, Region
 from f2mf_ros.models.checkpoint import Card, load_checkpoint, save_checkpoint
 from f2mf_ros.models.segmentation.config import TeacherConfig
 from f2mf_ros.models.segmentation.teacher import TokenHead, load_teacher
+from f2mf_ros.training.data.box_fill import LEAST_FILL, fill_boxes
 from f2mf_ros.training.data.lighting import draw_lighting, relight
 from f2mf_ros.training.data.partial import NO_ROAD_USER, SCENERY, allowed_classes, label_boxes, label_regions
 from f2mf_ros.training.labels import label_loss
@@ -35,6 +36,23 @@ def test_boxes_never_rule_out_the_truth(seed):
         labels = label_boxes(truth.shape, CAMVID, [box], [outline], complete=True)
         assert ALLOWED[labels, truth].all()
         assert (labels == NO_ROAD_USER).sum() >= (truth == SKY).sum() - 4 * 32
+
+
+@given(st.integers(0, 1000), st.sampled_from(["truck", "person"]))
+def test_a_box_is_filled_and_no_score_changes_outside_it_or_where_it_is_ruled_out(seed, name):
+    rng, label = np.random.default_rng(seed), CAR if name == "truck" else PEDESTRIAN
+    left, top = rng.integers(-5, 30, 2)
+    box = Box(name, left, top, left + rng.integers(10, 30), top + rng.integers(10, 30))
+    scores = rng.normal(0, 1, (40, 60, len(CAMVID))).astype(np.float32)
+    scores[..., CAMVID.moving] -= 20
+    scores[::10, :, label] = -np.inf
+    before = scores.copy()
+    fill_boxes(scores, CAMVID, [box])
+    inside = scores[box.window()].argmax(2) == label
+    assert inside.sum() == pytest.approx(LEAST_FILL[name] * inside.size, abs=1)
+    assert np.isneginf(scores[::10, :, label]).all()
+    scores[box.window()] = before[box.window()]
+    assert np.array_equal(scores, before)
 
 
 def test_a_small_object_in_front_keeps_its_pixels_and_regions_narrow_the_rest():

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from f2mf_ros.classes import CAMVID, CITYSCAPES, UNLABELLED
-from f2mf_ros.datasets.boxes import BoxedSet, find_boxed
+from f2mf_ros.datasets.boxes import Box, BoxedSet, find_boxed
 from f2mf_ros.datasets.labelled import LabelledSet, find_labelled
 from f2mf_ros.datasets.regions import Region
 from f2mf_ros.datasets.synthetic.street import FIRST_TRAINING_SEED, SECONDS, Street
@@ -85,12 +85,16 @@ class Gatherer:
         if teacher and teacher.classes != self.classes:
             raise F2MFError("the teacher has other classes than the labelled sets: make one with `f2mf train teacher`")
 
-    def _completed(self, name: str, rgb: np.ndarray, known: np.ndarray | None = None) -> Example:
+    def _completed(
+        self, name: str, rgb: np.ndarray, known: np.ndarray | None = None, boxes: Sequence[Box] = ()
+    ) -> Example:
         labels = np.full(rgb.shape[:2], UNLABELLED, np.uint8) if known is None else known
         if name in self._sources.regions:
             labels = label_regions(labels, self.classes, self._sources.regions[name])
         settings = self._recipe.distillation
-        return rgb, self._teacher.targets(rgb, labels, settings.threshold, settings.mirror) if self._teacher else labels
+        if self._teacher:
+            labels = self._teacher.targets(rgb, labels, settings.threshold, settings.mirror, boxes)
+        return rgb, labels
 
     def _boxed(self, found: BoxedSet, complete: bool, index: int) -> Example:
         rgb, boxes = read_picture(found.pictures[index]), found.boxes[index]
@@ -100,7 +104,8 @@ class Gatherer:
             return label_boxes((rgb.shape[0], rgb.shape[1]), self.classes, boxes, outlines, complete)
 
         name = digest(f"{self._recipe.outlines} {self.classes.names} {boxes} {complete}", rgb.tobytes())
-        return self._completed(found.pictures[index].stem, rgb, cached_labels(self._cache / f"boxes/{name}.png", draw))
+        known = cached_labels(self._cache / f"boxes/{name}.png", draw)
+        return self._completed(found.pictures[index].stem, rgb, known, boxes)
 
     def _still(self, picture: Path) -> Example:
         return self._completed(picture.stem, read_picture(picture))
