@@ -8,6 +8,7 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.models.checkpoint import Checkpoint, load_checkpoint
@@ -66,6 +67,18 @@ class AdaptedLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.frozen(x) + self.up(self.down(x))
+
+
+class AttentionByHead(TorchFunctionMode):
+    """Within it, attention in bf16 on a CPU takes one head at a time, which is twice as fast as torch's own kernel."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not F.scaled_dot_product_attention or not args[0].is_cpu or args[0].dtype != torch.bfloat16:
+            return func(*args, **kwargs or {})
+        scale = args[0].shape[-1] ** -0.5
+        heads = zip(*(tensor.flatten(0, 1).contiguous() for tensor in args[:3]), strict=True)
+        attended = [((query * scale) @ key.T).softmax(1) @ value for query, key, value in heads]
+        return torch.stack(attended).view(args[0].shape)
 
 
 def _token_layers(config: TeacherConfig, channels: int, zoom: int) -> list[nn.Module]:
@@ -133,9 +146,10 @@ class TeacherNet(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """Bx3xHxW RGB in 0..1, with sides that are multiples of `multiple`, to coarser logits."""
         image = (image - self.mean) / self.std
-        layers = self.backbone.forward_intermediates(
-            image, indices=list(self.config.layers), norm=True, intermediates_only=True
-        )
+        with AttentionByHead():
+            layers = self.backbone.forward_intermediates(
+                image, indices=list(self.config.layers), norm=True, intermediates_only=True
+            )
         return self.head(torch.cat(layers, 1), image)
 
 
