@@ -50,5 +50,6 @@ class ForecasterRecipe(DriveRecipe):
     feature_loss: NonNegativeFloat = 0.2  # the weight of the paper's three losses
     overlap_loss: NonNegativeFloat = 2.0
     # To miss a pixel of these classes costs `miss_cost` times as much as to mark one too many, at the longest horizon.
+    # The exponent grows with the square of the horizon, as does the area in which someone may then be.
     protected: tuple[str, ...] = ("pedestrian", "bicyclist", "person", "rider")
-    miss_cost: PositiveFloat = 3.0
+    miss_cost: PositiveFloat = 12.0

@@ -128,7 +128,7 @@ class ForecasterTask(Task):
         sums = torch.stack([x.sum((2, 3)) for x in (given * target, target, given)])
         both, wanted, marked = sums.unflatten(1, horizons.shape)
         far = horizons[..., None] / self.recipe.model.horizons[-1]
-        missed = (wanted - both) * (1 + (self.recipe.miss_cost - 1) * far * self._protected)
+        missed = (wanted - both) * self.recipe.miss_cost ** (far.square() * self._protected)
         both, wanted, union = total(torch.stack([both, wanted, marked + missed]).sum(1))
         weight = wanted / (wanted + FEW_CELLS)
         return 1 - (weight * both / (union + 1)).sum() / weight.sum().clamp_min(1e-6)

@@ -38,6 +38,8 @@ class SegmentationTask(Task):
         self.recipe, self.data, self.model, self._multiple = recipe, data, model, multiple
         self._allowed = torch.tensor(allowed_classes(data.classes)[:, : len(data.classes) + recipe.model.ego_vehicle])
         self._allowed[~self._allowed.any(1)] = True  # A model with no output for the ego vehicle ignores its pixels.
+        offsets = [recipe.logit_offsets.get(name, 0.0) for name in data.classes.names]
+        self._offsets = torch.tensor(offsets + [0.0] * recipe.model.ego_vehicle).view(-1, 1, 1)
         self._sky = data.classes.names.index("sky")
         self.card = Card(
             kind=kind,
@@ -52,7 +54,7 @@ class SegmentationTask(Task):
 
     def to(self, device: torch.device) -> None:
         super().to(device)
-        self._allowed = self._allowed.to(device)
+        self._allowed, self._offsets = self._allowed.to(device), self._offsets.to(device)
 
     def _crop(self, rng: np.random.Generator, rare: bool, other_lens: bool) -> tuple[Example, int]:
         """A crop and, if `rare`, the class that it is centred on."""
@@ -78,7 +80,7 @@ class SegmentationTask(Task):
             batch["rgb"].permute(0, 3, 1, 2).contiguous() / 255, (labels == self._sky)[:, None].float(), batch
         )
         fine, *coarse = self.logits(image.contiguous(memory_format=torch.channels_last))
-        fine = upsample(fine, tuple(side * recipe.loss_zoom for side in fine.shape[-2:]))
+        fine = upsample(fine - self._offsets, tuple(side * recipe.loss_zoom for side in fine.shape[-2:]))
         own, *others = (label_loss(logits, labels, self._allowed, recipe.overlap_loss) for logits in (fine, *coarse))
         return own + COARSE_DECODER_WEIGHT * sum(others)
 
