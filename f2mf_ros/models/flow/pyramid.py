@@ -163,7 +163,7 @@ class PyramidFlowNet(nn.Module):
         flows: list[Tensor] = []
         matches = []
         for level, pictures in reversed(levels.items()):
-            borrow = bool(flows) and level > 0
+            borrow = bool(flows) and level > min(levels)  # On the finest level it costs much, and gains nothing.
             for _repeat in range(self.config.passes - 1 if level > 1 else 0):
                 with torch.no_grad():
                     flow, memory, _ = self._level(pictures, flow, upsample(memory, flow.shape[-2:]), borrow)
