@@ -29,4 +29,5 @@ paste: 0.2
 other_cameras: 0.6
 validate_every: 2000
 distillation:
+  share: 0.0  # It would learn nothing from an earlier teacher's labels of pictures that have no boxes.
   frames_per_drive: 4  # A drive's regions are the same in all its frames.

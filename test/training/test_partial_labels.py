@@ -109,6 +109,10 @@ def test_training_from_labels_boxes_regions_and_stills(tmp_path):
     assert all(".frozen." not in name for name in teacher.tensors)
     assert any(name.endswith("up.weight") and tensor.any() for name, tensor in teacher.tensors.items())
     assert "1 pictures with rough regions" in teacher.card.training["data"]
+    again = ["--teacher", teacher.path, "--out", tmp_path / "again"]
+    assert f2mf("train", "teacher", *common, *TEACHER, *again) is None
+    second = load_checkpoint(tmp_path / "again/teacher.safetensors", "teacher")
+    assert teacher.fingerprint in second.card.training["data"][1]
     more = ["--teacher", teacher.path, "--stills", tmp_path / "stills", "--set", "model.backbone=test_resnet"]
     assert f2mf("train", "segmenter", *common, *more, *SEGMENTER) is None
     data = load_checkpoint(tmp_path / "out/segmenter.safetensors", "segmenter").card.training["data"]

@@ -76,6 +76,7 @@ def teacher(
     out: Out,
     drives: Drives = None,
     regions: Regions = None,
+    teacher: Annotated[Path | None, Option(help="An earlier teacher, which completes the boxes into labels.")] = None,
     recipe: RecipeName = "default",
     overrides: Overrides = None,
     device: o.Device = "auto",
@@ -92,8 +93,10 @@ def teacher(
     from f2mf_ros.training.recipes import load_recipe
     from f2mf_ros.training.recipes.segmenter import TeacherRecipe
     from f2mf_ros.training.tasks.segmenter import TeacherTask
+    from f2mf_ros.training.teacher import Teacher
 
     settings = load_recipe(TeacherRecipe, "teacher", recipe, overrides or ())
-    sources = _sources(sets, drives, None, regions, topic, fps)
-    task = TeacherTask(settings, Gatherer(settings, sources, None, join_processes(device), cache).gather())
+    sources, chosen = _sources(sets, drives, None, regions, topic, fps), join_processes(device)
+    earlier = Teacher(teacher, chosen, cache) if teacher else None
+    task = TeacherTask(settings, Gatherer(settings, sources, earlier, chosen, cache).gather())
     run_task(task, out, device, workers, minutes, start, fit_minutes)
