@@ -111,10 +111,9 @@ def open_parts(source: str, options: ReadOptions, box_file: Path | None = None) 
 
 def open_material(source: str, options: ReadOptions, box_file: Path | None = None) -> Material:
     """A folder with human labels or boxes is one sequence if it has a frame rate, and otherwise separate stills."""
-    path = _split(source)
+    path, boxes = _split(source), find_boxes(source, box_file)
     if labelled := find_labelled(path):
-        return _open_labelled(source, path, labelled, options)
-    boxes = find_boxes(source, box_file)
+        return replace(_open_labelled(source, path, labelled, options), boxes=boxes)
     if boxes is None and (boxed := find_boxed(path)):
         return _open_boxed(source, boxed, options)
     return Material(source, [((frame, None) for frame in read_ahead(open_source(source, options)))], boxes=boxes)

@@ -14,10 +14,11 @@ from f2mf_ros.evaluation.drive_boxes import Boxes, check_box_file, find_boxes
 from f2mf_ros.evaluation.references import GROUPS, RoadUser
 from f2mf_ros.evaluation.report import model_report
 from f2mf_ros.evaluation.scoring import score
-from f2mf_ros.evaluation.sequences import Material
+from f2mf_ros.evaluation.sequences import Material, open_material
+from f2mf_ros.frame import ReadOptions
 from f2mf_ros.runtime import Pipeline
 from support.command import f2mf
-from support.drives import street_frames, write_picture
+from support.drives import street_frames, write_camvid, write_picture
 
 ROAD, BUILDING, CAR, PEDESTRIAN = (CAMVID.names.index(name) for name in ("road", "building", "car", "pedestrian"))
 STREET, FRAMES = Street(1, (180, 320)), 20
@@ -105,6 +106,14 @@ def test_large_labels_a_frame_at_each_interval_and_only_what_has_no_boxes(extern
     checked = {name: (group["reference"], group["frames"]) for name, group in drive["road_users"].items()}
     assert checked == {"people": ("large", 3), "vehicles": ("human boxes", FRAMES)}
     assert drive["teacher_agreement"]["frames"] == 3
+
+
+def test_boxes_come_before_the_labels_of_a_labelled_sequence(external, tmp_path):
+    split, file = write_camvid(tmp_path, 2) / "train", tmp_path / "boxes.csv"
+    file.write_text("frame,class,left,top,right,bottom\n0,car,10,40,30,60")
+    material = open_material(str(split), ReadOptions(fps=10, labels="trainannot"), file)
+    groups = model_report("", score([external], material))["road_users"]
+    assert (groups["vehicles"]["reference"], groups["people"]["reference"]) == ("human boxes", "human labels")
 
 
 def test_stills_are_scored_against_boxes_by_day_and_by_night(tmp_path):
