@@ -173,7 +173,8 @@ def find_boxed(split: Path) -> BoxedSet | None:
     if not boxes:
         raise F2MFError(f"{source} has no box of a {', '.join(VEHICLES + PEOPLE + CYCLES)} for a picture in {split}")
     if annotations.listed is not None:
-        pictures = [picture for picture in pictures if picture.name in annotations.listed]
+        listed = {by_name.get(name) for name in annotations.listed}
+        pictures = [picture for picture in pictures if picture in listed]
     at_night = {by_name.get(name) for name, time in annotations.times.items() if time.lower() == "night"}
     return BoxedSet(
         f"{split.parent.name}/{split.name}",

@@ -59,6 +59,7 @@ def boxed(root, pictures, files):
         ("images/100k/train", {"labels/det_20/det_train.json": BDD}),
         ("train2017", {"annotations/instances_train2017.json": COCO}),
         ("train", {"train/_annotations.coco.json": COCO}),
+        ("train", {"train/_annotations.coco.json": COCO.replace(".png", "")}),
         ("images/train", {"labels/train/a.txt": YOLO, "data.yaml": "names: {0: bus, 1: person, 2: sign}"}),
         ("train/images", {"train/labels/a.txt": YOLO, "classes.txt": "bus\nperson\nsign\n"}),
     ],
