@@ -26,6 +26,7 @@ from f2mf_ros.frame import NS_PER_S, Frame
 from f2mf_ros.runtime.matching import MOST_PENDING
 from f2mf_ros.runtime.results import Forecast, Result
 from f2mf_ros.scene import Object, Scene
+from f2mf_ros.scene.tracks import overlaps
 
 SAME_BOX = 0.3  # the intersection over union from which a track is taken to be of a road user
 SUPPORTED = 0.25  # of a track's pixels. With fewer on a road user of its group, it is a false alarm.
@@ -39,16 +40,10 @@ class Arrival(NamedTuple):
     forecast: Forecast
 
 
-def _overlap(first: Edges, second: Edges) -> float:
-    """Intersection over union."""
-    width, height = (max(0, min(first[i + 2], second[i + 2]) - max(first[i], second[i])) for i in (0, 1))
-    areas = sum((right - left) * (bottom - top) for left, top, right, bottom in (first, second))
-    return width * height / (areas - width * height) if width * height else 0.0
-
-
 def match_tracks(users: Sequence[RoadUser], objects: Sequence[Object]) -> dict[RoadUser, int]:
     """The id of each road user's track, if it has one. The pairs that overlap most are made first."""
-    pairs = [(_overlap(user.box, seen.box), user, seen.id) for user in users for seen in objects]
+    ious = overlaps(*(np.reshape([each.box for each in side], (-1, 4)) for side in (users, objects)))
+    pairs = [(ious[i, j], user, seen.id) for i, user in enumerate(users) for j, seen in enumerate(objects)]
     matched: dict[RoadUser, int] = {}
     for overlap, user, track in sorted(pairs, key=lambda pair: -pair[0]):
         if overlap >= SAME_BOX and user not in matched and track not in matched.values():
