@@ -16,7 +16,7 @@ from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.sources import open_source
 from f2mf_ros.io.subsampling import EvenSample
 from f2mf_ros.runtime.picture_check import PictureCheck
-from f2mf_ros.runtime.region import window
+from f2mf_ros.runtime.region import cropped
 from f2mf_ros.system import processes
 from f2mf_ros.system.files import staged
 from f2mf_ros.training.data.footage import evenly, unbroken
@@ -88,7 +88,7 @@ class Cutter:
     def _write(self, folder: Path, stretch: list[Frame]) -> Path:
         folder.mkdir()
         for frame in stretch:
-            rgb = frame.rgb[window(self.crop, (frame.rgb.shape[0], frame.rgb.shape[1]))]
+            rgb = cropped(frame.rgb, self.crop)
             if (scale := math.sqrt(self.pixels / rgb[..., 0].size)) < 1:
                 rgb = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             packed = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 98])[1]

@@ -14,7 +14,7 @@ from f2mf_ros.frame import NS_PER_S, Frame, ReadOptions
 from f2mf_ros.io.decode import read_picture
 from f2mf_ros.io.folder import list_pictures
 from f2mf_ros.io.sources import open_source
-from f2mf_ros.runtime.history import History, Verdict
+from f2mf_ros.runtime.stamps import StampJudge, Verdict
 
 T = TypeVar("T")
 
@@ -34,6 +34,11 @@ class Clip(NamedTuple):
         return Clip(self.drive, self.times[frames] - self.times[frames][0], self.pictures[frames])
 
 
+def check_apart(drives: Sequence[str], val: Sequence[str]) -> None:
+    if both := {Path(drive).resolve() for drive in drives} & {Path(drive).resolve() for drive in val}:
+        raise F2MFError(f"{min(both)} is given both to train and to validate on")
+
+
 def evenly(items: Sequence[T], most: int) -> list[T]:
     """At most `most` items: the middles of equal parts."""
     count = min(most, len(items))
@@ -42,10 +47,9 @@ def evenly(items: Sequence[T], most: int) -> list[T]:
 
 def unbroken(frames: Iterable[Frame], max_rate: float) -> Iterator[tuple[bool, Frame]]:
     """The frames to keep, each with whether it starts a new clip."""
-    history: History[None] = History((0.0,))
-    last = None
+    stamps, last = StampJudge(), None
     for frame in frames:
-        verdict = history.push(frame.stamp_ns, None, frame.rgb.shape)
+        verdict = stamps.judge(frame.stamp_ns, frame.rgb.shape)
         if verdict is Verdict.LATE:
             continue
         if verdict.reset or last is None or frame.stamp_ns - last >= RATE_SLACK * NS_PER_S / max_rate:

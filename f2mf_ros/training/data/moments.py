@@ -24,7 +24,7 @@ from f2mf_ros.ops.motion import measure_motion
 from f2mf_ros.ops.sampling import upsample
 from f2mf_ros.ops.warp import warp_backward
 from f2mf_ros.runtime.history import choose
-from f2mf_ros.training.data.footage import Clip, read_clips, read_stills
+from f2mf_ros.training.data.footage import Clip, check_apart, read_clips, read_stills
 from f2mf_ros.training.data.moving_stills import FLOW_STRIDE, drive_into
 from f2mf_ros.training.recipes.paper import PaperRecipe
 from f2mf_ros.training.step import low_precision
@@ -260,8 +260,7 @@ def gather_moments(
     options: ReadOptions,
 ) -> PaperData:
     """With no `val`, parts of the drives are held out."""
-    if both := {Path(drive).resolve() for drive in drives} & {Path(drive).resolve() for drive in val}:
-        raise F2MFError(f"{min(both)} is given both to train and to validate on")
+    check_apart(drives, val)
     reader, rng = Drives(recipe, encode, options), np.random.default_rng([recipe.seed, 0, 0, 2])
     held_out = [moments for clip in reader.clips(val) for moments in reader.moments(clip)]
     trained: list[Moments] = []

@@ -18,7 +18,7 @@ from f2mf_ros.frame import ReadOptions
 from f2mf_ros.inference.fast import upload
 from f2mf_ros.models.forecasting.forecaster import Timing
 from f2mf_ros.ops.grids import centres, read
-from f2mf_ros.training.data.footage import Clip, read_clips
+from f2mf_ros.training.data.footage import Clip, check_apart, read_clips
 from f2mf_ros.training.data.moving_stills import drive_into
 from f2mf_ros.training.recipes.forecaster import Augmentation, DriveRecipe
 
@@ -59,8 +59,7 @@ def load_drives(
     grey: bool = False,
 ) -> Drives:
     """With no `val`, some clips of the drives are held out, or the end of the only one."""
-    if both := {Path(drive).resolve() for drive in drives} & {Path(drive).resolve() for drive in val}:
-        raise F2MFError(f"{min(both)} is given both to train and to validate on")
+    check_apart(drives, val)
     span = timing.history[0] + timing.horizons[-1]
 
     def long_enough(sources: Sequence[str], purpose: str) -> list[Clip]:
