@@ -11,6 +11,7 @@ from f2mf_ros.scene.keypoints import median
 FEWEST_POINTS = 12
 ITERATIONS = 4
 FLOW_NOISE = 0.08  # pixels: the least error that is assumed of a point's flow
+SPREAD_PER_MEDIAN = 1.5  # the standard deviation of normal errors, over their median size
 ROTATION_SPREAD = 0.03  # radians that a rotation may differ from the guess
 DIRECTION_SPREAD = 0.15  # the same for the direction. It decides only while the camera stands still.
 LEAST_PARALLAX = 0.12  # pixels, in a picture that moves
@@ -89,7 +90,7 @@ def estimate_motion(
         # Without the second term, noise would pull the direction towards the middle of the points.
         jacobian[:, 3:] = (normals + turned * (errors * along * scale)[:, None]) @ tangents.T
         jacobian *= scale[:, None]
-        noise = max(1.5 * median(np.abs(errors)), FLOW_NOISE * pixel_angle)
+        noise = max(SPREAD_PER_MEDIAN * median(np.abs(errors)), FLOW_NOISE * pixel_angle)
         weighted = jacobian.T / (noise**2 + errors**2 / 2)
         covariance = cv2.invert(weighted @ jacobian + PRIOR)[1]
         step = -covariance @ (weighted @ errors + PRIOR @ change)
@@ -101,6 +102,5 @@ def estimate_motion(
     if median(flow @ travel) > 0:  # Points close in on the direction that the camera moves away from.
         travel = -travel
     lengths, error = np.sqrt(dot(flow, flow)), math.sqrt(covariance[3, 3] + covariance[4, 4])
-    return CameraMotion(
-        rotation, travel, error, median(lengths) / pixel_angle, noise / 1.5 / pixel_angle, median(lengths * scale)
-    )
+    parallax, misfit = median(lengths) / pixel_angle, noise / SPREAD_PER_MEDIAN / pixel_angle
+    return CameraMotion(rotation, travel, error, parallax, misfit, median(lengths * scale))

@@ -10,6 +10,7 @@ from f2mf_ros.scene.epipolar import CameraMotion
 SPREAD = np.radians([0.8, 1.2])  # of the road's slope along x and y about the mounting's
 UNKNOWN_SPREAD = np.radians([8.0, 3.0])  # the same while the mounting is not known
 SETTLING_SECONDS = 1.5  # Suspension recovers, and the vehicle reaches the slope that it saw ahead.
+UNKNOWN_SLOWNESS = 20  # Settling takes this many times as long while the mounting is not known.
 TRAVEL_NOISE = math.radians(1.5)  # between the direction of travel and the road ahead, over a tenth of a second
 ROUGHNESS = math.radians(0.25)  # how far the ground under an object is off the plane, as seen from the camera
 
@@ -36,7 +37,7 @@ class Ground:
         self.slope = -normal[:2] / max(normal[2], 0.5)
 
     def predict(self, seconds: float, usual: np.ndarray, mounting_known: bool) -> None:
-        kept = math.exp(-seconds / SETTLING_SECONDS / (1 if mounting_known else 20))
+        kept = math.exp(-seconds / SETTLING_SECONDS / (1 if mounting_known else UNKNOWN_SLOWNESS))
         spread = SPREAD if mounting_known else UNKNOWN_SPREAD
         self.slope = usual + kept * (self.slope - usual)
         self.covariance = kept**2 * self.covariance + np.diag((1 - kept**2) * spread**2)

@@ -13,6 +13,7 @@ SPEED_JITTER = (1.0, 0.2)  # m/s and a share of the speed: what uneven stamps do
 TURN_JITTER = math.radians(2)  # between the odometry's turn and the flow's
 STANDING, DRIVING = 0.02, 0.7  # m/s
 SLIDING = 0.3  # sideways over forward speed, beyond which the vehicle does not move as a car does
+LENGTHWISE = 0.9  # the least cosine between the camera's travel and the vehicle's x axis that counts as driving
 STUCK_SECONDS = 0.25  # for which the scene must flow past a vehicle whose odometry stands
 FROZEN_SECONDS, FROZEN_METRES = 0.3, 0.4  # for which a picture must stand still while the vehicle drives
 
@@ -60,7 +61,7 @@ class Odometry:
         slack = SPEED_JITTER[0] + SPEED_JITTER[1] * abs(speed) + HARDEST_BRAKING * seconds
         if abs(twist.forwards) > FASTEST or abs(twist.sideways) > slack:
             return False
-        drives = motion is not None and motion.clear and abs(motion.direction[0]) > 0.9
+        drives = motion is not None and motion.clear and abs(motion.direction[0]) > LENGTHWISE
         self._stuck_seconds = self._stuck_seconds + seconds if drives and abs(twist.forwards) < STANDING else 0.0
         if self.stuck:
             return False

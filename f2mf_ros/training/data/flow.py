@@ -31,6 +31,7 @@ STILLS_PER_FOLDER = 5000  # 3.5 GB on the training device
 GREY_SHARE = 0.2
 READERS = 8  # threads; the decoders release the GIL
 FURTHEST_APART = 3  # frames
+MISS_PIXELS, MISS_SHARE = 0.15, 0.03  # DIS's flow and its flow back may disagree by this, plus this share of its length
 
 
 def _shrunk(rgb: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ def taught(first: np.ndarray, second: np.ndarray) -> FlowPair:
     """DIS's flow where it agrees with the flow back, and unknown elsewhere."""
     flow = dis_flow(first, second)
     miss = np.linalg.norm(flow + pull_back(dis_flow(second, first), flow), axis=2)
-    flow[miss > 0.15 + 0.03 * np.linalg.norm(flow, axis=2)] = np.nan
+    flow[miss > MISS_PIXELS + MISS_SHARE * np.linalg.norm(flow, axis=2)] = np.nan
     return FlowPair(first, second, flow)
 
 

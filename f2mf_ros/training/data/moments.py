@@ -36,6 +36,8 @@ Rng = np.random.Generator
 FEATURE_STRIDE = 32
 NEAR_ENOUGH = 0.3  # how far, as a share of a horizon, its target frame may be from it
 VIEW_ZOOM = 1.35  # at most
+HELD_OUT_LONG, HELD_OUT_SHORT = 4, 20  # One long clip in so many gives its end to validate on, and a short one all.
+HELD_OUT_SPANS = 1.3  # the length of such an end, over that of one moment, so that it has a few
 GPU_CHUNK = 64  # frames at once. cuDNN plans anew for each batch size, so the last chunk is padded.
 
 
@@ -177,11 +179,8 @@ class MovingStills:
 
     def moments(self, number: int) -> Moments:
         """The same `number` gives the same ones."""
-        recipe, device, rng = (
-            self._recipe,
-            self._encode.device,
-            np.random.default_rng([self._recipe.seed, number, 0, 1]),
-        )
+        recipe, device = self._recipe, self._encode.device
+        rng = np.random.default_rng([recipe.seed, number, 0, 1])
         chosen = rng.choice(len(self._odds), recipe.still_clips, p=self._odds / self._odds.sum())
         pictures = self._pictures[torch.from_numpy(chosen).to(device, non_blocking=True)].permute(0, 3, 1, 2) / 255
         pictures[::2] = pictures[::2].flip(3)
@@ -240,11 +239,11 @@ class PaperData(NamedTuple):
 
 
 def _hold_out(clip: Clip, number: int, span: float) -> tuple[Clip | None, Clip | None]:
-    """The part to train on and the part to validate on: the end of one long clip in 4, or one short clip in 20."""
-    need = 1.3 * span  # so that it has a few moments
+    """The part to train on and the part to validate on."""
+    need = HELD_OUT_SPANS * span
     if clip.times[-1] < 2 * need:
-        return (None, clip) if number % 20 == 1 else (clip, None)
-    if number % 4:
+        return (None, clip) if number % HELD_OUT_SHORT == 1 else (clip, None)
+    if number % HELD_OUT_LONG:
         return clip, None
     cut = int(np.searchsorted(clip.times, clip.times[-1] - need))
     return clip.part(slice(cut)), clip.part(slice(cut, None))
