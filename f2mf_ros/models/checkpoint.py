@@ -37,7 +37,7 @@ class Card(Settings):
 
     format_version: int = FORMAT_VERSION
     kind: Kind
-    architecture: dict[str, Any]  # a config of models/config.py; it includes the preprocessing
+    architecture: dict[str, Any]  # the settings that build its network, with the preprocessing
     classes: Classes = NO_CLASSES
     training: dict[str, Any] = Field(default_factory=dict)  # the data, the recipe, the steps and the time
     scores: dict[str, float] = Field(default_factory=dict)  # on the data that was held out

@@ -22,7 +22,7 @@ LARGEST_SCATTER = math.radians(2)  # the median distance of samples from a fit t
 FAR_OFF = math.radians(30)  # Samples beyond this scatter widely, and say enough all the same.
 LEVER, LEVER_SPREAD = 1.5, 1.0  # metres from the rear axle to a typical camera
 WIDEST_SIDESLIP = 0.5  # radians
-# Nobody reverses for 20 s, so a camera that seems to looks backwards. Odometry tells that at once.
+# Nobody reverses for 20 s, so if the vehicle seems to, its camera looks backwards. Odometry tells that at once.
 REVERSING_SAMPLES, ODOMETRY_VOTES = 200, 40
 
 

@@ -1,4 +1,4 @@
-"""Flat RGBA layers under 3x3 motions, with exact flow. The street and the flying cut-outs are made of them."""
+"""Flat RGBA layers under 3x3 motions, with exact flow. The synthetic street is made of them."""
 
 import cv2
 import numpy as np
