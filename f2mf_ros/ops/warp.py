@@ -9,7 +9,7 @@ from f2mf_ros.ops.sampling import cell_positions, sample
 
 PAPER_VARIANCE = 0.125
 TAPS = 16  # the cells around where a cell lands
-MANY_CHANNELS = 16
+MANY_CHANNELS = 16  # From here on, a CPU sorts the shares and does not scatter them.
 
 
 def warp_backward(source: Tensor, flow: Tensor, padding: str = "zeros") -> Tensor:
@@ -59,8 +59,8 @@ def splat(source: Tensor, flow: Tensor, variance: float) -> Tensor:
     return _deposit(source, *_landings(flow, variance))
 
 
-def warp_forward(source: Tensor, flow: Tensor, variance: float = PAPER_VARIANCE) -> Tensor:
+def warp_forward(source: Tensor, flow: Tensor) -> Tensor:
     """Equations 8 to 10. A cell fades to zero when nothing lands within two cells of it."""
-    index, kernel = _landings(flow, variance)
+    index, kernel = _landings(flow, PAPER_VARIANCE)
     arrived = _deposit(torch.ones_like(flow[:, :1]), index, kernel).flatten(1)
     return _deposit(source, index, kernel * arrived.clamp_min(1e-6).reciprocal().gather(1, index))
