@@ -3,11 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from f2mf_ros.classes import CAMVID
-from f2mf_ros.datasets.boxes import Box
 from f2mf_ros.datasets.regions import read_regions
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.evaluation.references import HUMAN_BOXES, Reference, from_box
 from f2mf_ros.training.data.segmentation import open_training_set
 from support.drives import write_picture
 
@@ -90,16 +87,6 @@ def test_a_set_that_boxes_only_people_says_nothing_of_vehicles(tmp_path):
 def test_bad_boxes_are_explained(tmp_path, name, text, words):
     with pytest.raises(F2MFError, match=words):
         boxed(tmp_path, "train", {name: text})
-
-
-def test_found_and_stray_follow_their_definition():
-    labels = np.zeros((360, 640), np.uint8)
-    labels[:12, :30] = labels[50:61, :30] = labels[90:100, 90:100] = CAMVID.names.index("car")
-    boxes = [Box("car", 0, 0, 30, 30), Box("bus", 0, 50, 30, 80), Box("car", 50, 0, 60, 23)]
-    reference = Reference(HUMAN_BOXES, list(map(from_box, boxes)))
-    found = [user.coverage(labels, CAMVID) >= user.least_coverage for user in reference.required(labels.shape)]
-    assert found == [True, False]
-    assert np.count_nonzero(labels[~reference.allowed(labels.shape)]) == 100
 
 
 @pytest.mark.parametrize("polygon", ["0 0 1", "0 0 1 1", "0 0 640 0 0 360", "a b"])

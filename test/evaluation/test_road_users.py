@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from f2mf_ros.classes import CAMVID
+from f2mf_ros.datasets.boxes import Box
 from f2mf_ros.datasets.synthetic.street import Street
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.evaluation.drive_boxes import Boxes, check_box_file, find_boxes
-from f2mf_ros.evaluation.references import GROUPS, RoadUser
+from f2mf_ros.evaluation.references import GROUPS, HUMAN_BOXES, Reference, RoadUser, from_box
 from f2mf_ros.evaluation.report import model_report
 from f2mf_ros.evaluation.scoring import score
 from f2mf_ros.evaluation.sequences import Material, open_material
@@ -53,6 +54,16 @@ def drive_report(pipeline, spoil=lambda i, labels: labels, boxes=None, human=Tru
     ]
     material = Material("street", [frames], CAMVID if human and not boxes else None, boxes)
     return model_report("", score([pipeline], material, **options))["drives"][0]
+
+
+def test_found_and_stray_follow_their_definition():
+    labels = np.zeros((360, 640), np.uint8)
+    labels[:12, :30] = labels[50:61, :30] = labels[90:100, 90:100] = CAMVID.names.index("car")
+    boxes = [Box("car", 0, 0, 30, 30), Box("bus", 0, 50, 30, 80), Box("car", 50, 0, 60, 23)]
+    reference = Reference(HUMAN_BOXES, list(map(from_box, boxes)))
+    found = [user.coverage(labels, CAMVID) >= user.least_coverage for user in reference.required(labels.shape)]
+    assert found == [True, False]
+    assert np.count_nonzero(labels[~reference.allowed(labels.shape)]) == 100
 
 
 def test_exact_labels_find_everyone(external):
