@@ -13,14 +13,12 @@ UNLABELLED = 255
 Color = tuple[int, int, int]  # RGB
 
 # What the public driving and scene data sets call these things. A user's class counts if its name ends in one of them.
-PEOPLE_WORDS = (
-    "person people pedestrian human adult child ped rider bicyclist cyclist motorcyclist bicycle bike motorcycle "
-    "motorbike minibike scooter moped wheelchair stroller"
-)
-MOVING_WORDS = (
-    f"{PEOPLE_WORDS} car auto automobile vehicle truck lorry pickup suv van bus coach taxi cab train tram trailer "
-    "caravan tractor forklift autorickshaw animal dog cat horse cow sheep deer"
-)
+PEDESTRIAN_WORDS = "person people pedestrian human adult child ped walker wheelchair stroller"
+CYCLIST_WORDS = "rider bicyclist cyclist motorcyclist bicycle bike motorcycle motorbike minibike scooter moped"
+CAR_WORDS = "car auto automobile vehicle pickup suv van taxi cab forklift autorickshaw"
+HEAVY_VEHICLE_WORDS = "truck lorry bus coach train tram trailer caravan tractor"
+PEOPLE_WORDS = f"{PEDESTRIAN_WORDS} {CYCLIST_WORDS}"
+MOVING_WORDS = f"{PEOPLE_WORDS} {CAR_WORDS} {HEAVY_VEHICLE_WORDS} animal dog cat horse cow sheep deer"
 ROAD_WORDS = (
     "road roadway street asphalt lane marking crosswalk crossing drivable driveable freespace parking sidewalk "
     "pavement footpath footway path terrain ground floor grass manhole"
@@ -29,13 +27,23 @@ _FILLER_WORDS = frozenset(("area", "surface", "space", "group", "sitting", "gene
 _EGO_WORDS = frozenset(("ego", "own"))  # "ego vehicle" is the car that carries the camera
 
 
+def words_of(name: str) -> list[str]:
+    """In lower case, also from a name like `ParkedCar`."""
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def word_forms(word: str) -> tuple[str, ...]:
+    """The word, and its singular if it is a plural."""
+    return word, word.removesuffix("s"), word.removesuffix("es")
+
+
 def _named_like(names: Sequence[str], vocabulary: str) -> tuple[int, ...]:
     """The last word decides, so that "parked car" is a car and "road sign" is no road."""
 
     def fits(name: str) -> bool:
-        words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+        words = words_of(name)
         last = next((word for word in reversed(words) if word not in _FILLER_WORDS), "")
-        forms = (last, last.removesuffix("s"), last.removesuffix("es"), "".join(words))
+        forms = (*word_forms(last), "".join(words))
         return _EGO_WORDS.isdisjoint(words) and not set(vocabulary.split()).isdisjoint(forms)
 
     return tuple(i for i, name in enumerate(names) if fits(name))

@@ -1,11 +1,18 @@
 """What each of a segmenter's classes is to a planner: ground, a fixed obstacle, or a road user of some kind."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from f2mf_ros.classes import Classes
+from f2mf_ros.classes import (
+    CAR_WORDS,
+    CYCLIST_WORDS,
+    HEAVY_VEHICLE_WORDS,
+    PEDESTRIAN_WORDS,
+    Classes,
+    word_forms,
+    words_of,
+)
 
 # A pixel's role. Road users come last, and each of their roles is divided into instances separately. PERSON is anyone
 # on foot or on two wheels, as segmenters confuse them and label a rider in parts. NumPy is slow with an enum.
@@ -36,10 +43,10 @@ UNFAMILIAR = Kind(OTHER, 1.5, 1.0, 1.0, 6.0, 2.0, np.inf)
 KINDS_BY_WORD = {
     word: kind
     for kind, words in (
-        (PEDESTRIAN, "pedestrian person people human child adult walker"),
-        (CYCLIST, "bicyclist cyclist rider bicycle bike motorcycle motorcyclist motorbike scooter"),
-        (CAR, "car vehicle van taxi"),
-        (HEAVY_VEHICLE, "truck lorry bus train tram trailer caravan"),
+        (PEDESTRIAN, PEDESTRIAN_WORDS),
+        (CYCLIST, CYCLIST_WORDS),
+        (CAR, CAR_WORDS),
+        (HEAVY_VEHICLE, HEAVY_VEHICLE_WORDS),
     )
     for word in words.split()
 }
@@ -47,8 +54,9 @@ KINDS_BY_WORD = {
 
 def _kind(name: str) -> Kind:
     """By the last word of the name that is known, so that `vehicle.bicycle` is a bicycle."""
-    words = [word if word in KINDS_BY_WORD else word.removesuffix("s") for word in re.findall("[a-z]+", name.lower())]
-    return next((KINDS_BY_WORD[word] for word in reversed(words) if word in KINDS_BY_WORD), UNFAMILIAR)
+    words = words_of(name)
+    forms = ["".join(words), *(form for word in reversed(words) for form in word_forms(word))]
+    return next((KINDS_BY_WORD[form] for form in forms if form in KINDS_BY_WORD), UNFAMILIAR)
 
 
 class Categories:
