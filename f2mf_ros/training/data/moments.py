@@ -271,7 +271,7 @@ def gather_moments(
         if views := reader.moments(own, rng) if own else []:
             trained, owners = trained + views, owners + [clip.drive] * len(views)
             used += sum(view.features.nbytes + view.flows.nbytes for view in views)
-            seconds += clip.times[-1]
+            seconds += own.times[-1]
         if used > recipe.memory * 1e9:
             log.warning("the recipe's `memory` is full after %d of %d drives", len(set(owners)), len(drives))
             break
