@@ -93,6 +93,25 @@ def test_two_publishers_are_an_error_and_never_share_a_history(probe, tiny_weigh
         assert history[-1] < changed or history[0] > alone
 
 
+def test_the_history_starts_again_after_two_publishers_though_stamps_and_pictures_follow_on(probe, tiny_weights):
+    frames, forecasts = street_frames(8), probe.listen("forecast/t180", Forecast)
+    probe.start("perception_node", weights=tiny_weights)
+    first = Camera(probe)
+    for frame in frames[:4]:
+        first.send(image_of(frame))
+    second = Camera(probe)
+    probe.status("camera", "2 publishers")
+    second.publisher.publish(image_of(frames[4]))  # refused
+    probe.status("camera", "2 publishers")
+    probe.destroy_publisher(first.publisher)
+    probe.status("camera", state="no input")
+    time.sleep(publishers.HOLD_OFF_S)
+    for frame in frames[4:]:
+        second.send(image_of(frame))
+    until(lambda: stamps(forecasts[-1:]) == [frames[7].stamp_ns])
+    assert stamps(forecasts) == [frames[3].stamp_ns, frames[7].stamp_ns]  # A forecast takes four frames.
+
+
 @pytest.mark.parametrize(
     ("process", "name", "silence", "live"),
     [(2, "driver", 1, 1), (2, "other", 1, 2), (1, "driver", 1, 2), (2, "driver", 0, 2)],
