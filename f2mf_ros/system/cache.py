@@ -1,16 +1,12 @@
-"""A disk cache for what is slow to compute and the same in every run."""
+"""The folder for what is slow to compute and the same in every run, and the names of its entries."""
 
 import hashlib
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 
-import numpy as np
 from platformdirs import user_cache_path
-
-from f2mf_ros.system.files import staged
 
 
 def _can_write_in(folder: Path) -> bool:
@@ -43,11 +39,3 @@ def digest(*parts: str | bytes) -> str:
     for part in parts:
         hashed.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
     return hashed.hexdigest()[:32]
-
-
-def cached_array(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
-    """The array stored at `path`, mapped into memory. It is computed first if it is not there."""
-    if not path.exists():
-        with staged(path) as draft:
-            np.save(draft, compute())
-    return np.load(path, mmap_mode="r")
