@@ -11,7 +11,7 @@ from typer import Exit, Option
 
 from f2mf_ros.cli.options import Device, Weights
 from f2mf_ros.errors import F2MFError
-from f2mf_ros.system.dds import PROFILE, users_profile, variable
+from f2mf_ros.system.dds import FAST_DDS, PROFILE, users_profile, variable
 
 SHARED_MEMORY_MB = 256  # a 64 MB segment each for the camera driver, our nodes and RViz
 
@@ -76,7 +76,7 @@ def _ros(needed: bool) -> Finding:
 
 
 def _dds() -> Finding:
-    if "fastrtps" not in os.environ.get("RMW_IMPLEMENTATION", "rmw_fastrtps_cpp"):
+    if "fastrtps" not in os.environ.get("RMW_IMPLEMENTATION", FAST_DDS):
         return Advice(
             f"our profile is for Fast DDS, not {os.environ['RMW_IMPLEMENTATION']}: tune that for large images"
         )

@@ -21,7 +21,7 @@ from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.nodes.support.drawing import ALARM, with_notice
 from f2mf_ros.nodes.support.geometry_input import TF_MESSAGE
 from f2mf_ros.nodes.support.health import RECENT_S, State, Status
-from f2mf_ros.nodes.support.node import BaseNode, every
+from f2mf_ros.nodes.support.node import BaseNode, every, status_name
 from f2mf_ros.nodes.support.outputs import FILL, OutputGroup, is_installed, latched, message_class
 from f2mf_ros.nodes.support.parameter_files import camera_entries
 from f2mf_ros.nodes.support.parameters import ViewerParameters
@@ -112,7 +112,7 @@ class ViewerNode(BaseNode[ViewerParameters]):
     def _cause(self, camera: str) -> str:
         """The error of the first node on a frame's way that reports one."""
         for node in ("camera", "forecaster"):
-            when, message = self._errors.get(f"f2mf: {self.resolve_topic_name(camera + node)}", (0.0, ""))
+            when, message = self._errors.get(status_name(self.resolve_topic_name(camera + node)), (0.0, ""))
             if message and time.monotonic() - when < RECENT_S:
                 return message
         return ""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from f2mf_ros.runtime.history import MAX_GAP_NS
+from f2mf_ros.runtime.stamps import MAX_GAP_NS
 
 RECENT_S = 2.0  # how long an event stays in the diagnostics
 SILENT_S = 1.0  # with no frame for this long, there is no input or no output

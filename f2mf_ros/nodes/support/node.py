@@ -34,6 +34,11 @@ def every(node: Any, seconds: float, callback: Callable[[], None]) -> Any:
     return node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
+def status_name(node: str) -> str:
+    """What the node of this full name is called on /diagnostics."""
+    return f"f2mf: {node}"
+
+
 def describe_error(error: Exception) -> str:
     return str(error) if isinstance(error, F2MFError) else f"{type(error).__name__}: {error}".partition("\n")[0]
 
@@ -186,7 +191,7 @@ class BaseNode(LifecycleNode, Generic[P]):
         values |= self.values() if self.active else {}
         status = DiagnosticStatus(
             level=level,
-            name=f"f2mf: {self.get_fully_qualified_name()}",
+            name=status_name(self.get_fully_qualified_name()),
             message="; ".join([f"{state.value}: {cause}" if cause else state.value, *warnings]),
             hardware_id=self.hardware,
             values=[KeyValue(key=key, value=value) for key, value in values.items()],

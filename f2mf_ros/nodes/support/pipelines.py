@@ -12,7 +12,7 @@ from f2mf_ros.nodes.support.health import State, Status
 from f2mf_ros.nodes.support.label_names import LabelNames, labels_topic
 from f2mf_ros.nodes.support.node import BaseNode, describe_error
 from f2mf_ros.nodes.support.parameters import PipelineParameters, SegmenterParameters
-from f2mf_ros.runtime.engine import Engine
+from f2mf_ros.runtime.engine import EXTERNAL, Engine
 from f2mf_ros.runtime.pipeline import Pipeline
 from f2mf_ros.runtime.segmenters import Preprocessing
 
@@ -22,9 +22,9 @@ def _given(names: Sequence[str]) -> Sequence[str] | None:
 
 
 def _shared_engine(settings: PipelineParameters, names: Sequence[str] | None) -> Engine:
-    if settings.labels and settings.segmenter not in ("", "external"):
+    if settings.labels and settings.segmenter not in ("", EXTERNAL):
         raise F2MFError("give your own segmenter either as a topic in labels or as a file in segmenter, not both")
-    if settings.segmenter == "external" and not settings.labels:
+    if settings.segmenter == EXTERNAL and not settings.labels:
         raise F2MFError("an external segmenter needs its topic: set labels")
     if not (settings.labels or settings.segmenter) and any(settings.road_classes + settings.moving_classes):
         raise F2MFError("road_classes and moving_classes are for your own segmenter: set labels or segmenter too")
@@ -33,7 +33,7 @@ def _shared_engine(settings: PipelineParameters, names: Sequence[str] | None) ->
     mean: Any = tuple(settings.input_mean)  # Preprocessing checks their lengths.
     std: Any = tuple(settings.input_std)
     preprocessing = Preprocessing(size, mean, std, settings.input_scale, settings.bgr)
-    segmenter, model = "external" if settings.labels else settings.segmenter, Path(settings.segmenter).expanduser()
+    segmenter, model = EXTERNAL if settings.labels else settings.segmenter, Path(settings.segmenter).expanduser()
     return shared(
         [*find_weights(settings.weights).glob("*.safetensors"), *filter(Path.is_file, [model])],
         settings.device,
