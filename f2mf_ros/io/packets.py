@@ -19,6 +19,7 @@ DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE * (MAX_SIDE + 64))}  # with room f
 Decoded = tuple[av.VideoFrame, int, str]  # with its stamp and frame id
 NO_STAMP = -(2**63)  # stands for the stamp of a packet that has none
 MOST_PENDING = 64  # A decoder holds back at most 16 pictures for reordering, and as many for its threads.
+PARAMETER_SET_BYTES = 4096  # the most that is kept of earlier packets with no picture, to go before the next picture
 
 
 def codec_named(format: str) -> str:
@@ -146,7 +147,7 @@ class TopicDecoder:
         if self._decoder is None or codec != self._codec:
             frames, self._decoder = self.drain(), self._start(codec)
         if _holds_no_picture(codec, packet):
-            self._parameter_sets = self._parameter_sets[-4096:] + packet
+            self._parameter_sets = self._parameter_sets[-PARAMETER_SET_BYTES:] + packet
             return frames
         packet, self._parameter_sets = self._parameter_sets + packet, b""
         if codec == "h264" and self._losses.follows_a_loss(packet):

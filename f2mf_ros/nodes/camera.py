@@ -29,7 +29,7 @@ from f2mf_ros.runtime.images import PRESENT_IMAGES
 from f2mf_ros.runtime.observation import Observation
 from f2mf_ros.runtime.pipeline import Pipeline
 
-LATE_S = 0.5
+LATE_S = 0.5  # A frame that takes longer than this makes the state `late`.
 
 
 class CameraNode(BaseNode[CameraParameters]):

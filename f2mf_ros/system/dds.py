@@ -13,6 +13,7 @@ PROFILE = (SHARE / "config" / "fastdds.xml").resolve()
 LOOPBACK_PROFILE = (SHARE / "config" / "fastdds_loopback.xml").resolve()
 VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")  # up to Jazzy, and from Kilted
 FAST_DDS = "rmw_fastrtps_cpp"
+SPARE_DOMAINS = range(60, 100)  # far from the usual low ids, and below 102, whose ports Linux may hand out
 
 
 def users_profile() -> str:
@@ -68,9 +69,8 @@ def isolate() -> None:
     if "rclpy._rclpy_pybind11" in sys.modules and os.environ.get("RMW_IMPLEMENTATION", FAST_DDS) != FAST_DDS:
         raise RuntimeError("rclpy was imported before isolate(), with another middleware")
     _choose(LOOPBACK_PROFILE)
-    os.environ.update(
-        RMW_IMPLEMENTATION=FAST_DDS, ROS_DOMAIN_ID=str(60 + os.getpid() % 40), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST"
-    )
+    domain = SPARE_DOMAINS[os.getpid() % len(SPARE_DOMAINS)]
+    os.environ.update(RMW_IMPLEMENTATION=FAST_DDS, ROS_DOMAIN_ID=str(domain), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
     for name in ("ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS2_EASY_MODE"):
         os.environ.pop(name, None)
     _find_log_folder()

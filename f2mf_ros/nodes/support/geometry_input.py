@@ -17,10 +17,10 @@ from f2mf_ros.nodes.support.outputs import is_installed, latched, message_class
 
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 ODOMETRY_TOPIC = "/odom"
-DEPTH = 100  # tf2_ros's own
+GEOMETRY_DEPTH = 100  # of the queues of TF and odometry, as in tf2_ros
 
 
-def _from_any_publisher(depth: int = DEPTH) -> QoSProfile:
+def _from_any_publisher(depth: int = GEOMETRY_DEPTH) -> QoSProfile:
     """Best effort matches reliable publishers too."""
     return QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
 
@@ -51,7 +51,8 @@ class GeometryInput:
         self._subscribe(CameraInfo, self._info_topic, self._on_info, _from_any_publisher(1))
         self._subscribe(Odometry, settings.odom or ODOMETRY_TOPIC, self._geometry.add_odometry, _from_any_publisher())
         if is_installed(TF_MESSAGE):
-            self._subscribe(message_class(TF_MESSAGE), "/tf_static", self._geometry.add_transforms, latched(DEPTH))
+            qos = latched(GEOMETRY_DEPTH)
+            self._subscribe(message_class(TF_MESSAGE), "/tf_static", self._geometry.add_transforms, qos)
         self._timers = {
             "latched info": every(node, 1.0, self._look_for_latched_info),
             "tf": every(node, 0.5, self._look_for_mounting),

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, deque
 from enum import Enum
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from f2mf_ros.runtime.stamps import MAX_GAP_NS
 
 RECENT_S = 2.0  # how long an event stays in the diagnostics
 SILENT_S = 1.0  # with no frame for this long, there is no input or no output
+TIMES_KEPT = 240  # for the rates: RECENT_S at 120 Hz
+LATENCIES_KEPT = 200
+INTERVALS_KEPT = 31  # Their median is the camera's usual interval.
 
 
 class State(Enum):
@@ -42,10 +46,10 @@ class Health:
                 ("frames_received", "frames_processed", "frames_lost", "frames_skipped", "frames_rejected"), 0
             )
         )
-        self._inputs: deque[float] = deque(maxlen=240)
-        self._outputs: deque[float] = deque(maxlen=240)
-        self._latencies: deque[float] = deque(maxlen=200)
-        self._intervals: deque[int] = deque(maxlen=31)
+        self._inputs: deque[float] = deque(maxlen=TIMES_KEPT)
+        self._outputs: deque[float] = deque(maxlen=TIMES_KEPT)
+        self._latencies: deque[float] = deque(maxlen=LATENCIES_KEPT)
+        self._intervals: deque[int] = deque(maxlen=INTERVALS_KEPT)
         self._last_stamp: int | None = None
         self._notes: dict[str, tuple[float, str]] = {}
 
@@ -58,9 +62,7 @@ class Health:
         interval = 0 if self._last_stamp is None else stamp - self._last_stamp
         if 0 < interval <= MAX_GAP_NS:
             self._intervals.append(interval)
-            self.counts["frames_lost"] += max(
-                0, round(interval / sorted(self._intervals)[len(self._intervals) // 2]) - 1
-            )
+            self.counts["frames_lost"] += max(0, round(interval / median_high(self._intervals)) - 1)
         if not -MAX_GAP_NS <= interval < 0:
             self._last_stamp = stamp
 

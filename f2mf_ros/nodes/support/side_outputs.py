@@ -15,7 +15,7 @@ from f2mf_ros.frame import Camera, Frame
 from f2mf_ros.io.decode import check_picture
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.io.sources import SideMessage
-from f2mf_ros.nodes.support.geometry_input import DEPTH, ODOMETRY_TOPIC, TF_MESSAGE, camera_info_topic
+from f2mf_ros.nodes.support.geometry_input import GEOMETRY_DEPTH, ODOMETRY_TOPIC, TF_MESSAGE, camera_info_topic
 from f2mf_ros.nodes.support.label_names import LABEL_INFO, PLAYER_LABELS, label_info
 from f2mf_ros.nodes.support.map_info import camera_info
 from f2mf_ros.nodes.support.node import BaseNode
@@ -55,7 +55,7 @@ class SideOutputs:
         self._static_links: dict[str, TransformStamped] = {}  # by child
         self._camera: Camera | None = None
 
-    def _send(self, topic: str, message: Any, qos: Any = DEPTH) -> None:
+    def _send(self, topic: str, message: Any, qos: Any = GEOMETRY_DEPTH) -> None:
         self._outputs.add(topic, type(message), qos).send(message)
 
     def _send_links(self, links: list[TransformStamped], static: bool) -> None:
