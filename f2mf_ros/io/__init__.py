@@ -1,1 +1,1 @@
-"""Pictures, sources, labelled sets and messages, with no torch and no ROS."""
+"""Recordings in and results out: sources, decoding, messages and drawing, with no torch and no ROS."""

@@ -47,9 +47,8 @@ def perception(arguments: list[str]) -> Nodes:
     if plays and cameras:
         raise F2MFError("`source` plays one camera, so it cannot go with `cameras`")
     played: Channel[Any] = Channel()
-    nodes: Nodes = (
-        [PlayerNode(played, cli_args=arguments)] if plays else []
-    )  # first, so that a bad source is reported before weights load
+    # The player is first, so that a bad source is reported before the weights load.
+    nodes: Nodes = [PlayerNode(played, cli_args=arguments)] if plays else []
     for options in cameras or [{"cli_args": arguments}]:
         observations: Channel[Any] = Channel()
         frames: Channel[Any] = Channel()

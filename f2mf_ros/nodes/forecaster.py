@@ -125,10 +125,8 @@ class ForecasterNode(BaseNode[ForecasterParameters]):
         if not self._maps.wanted(*_topics(NOW)):
             return None
         started, age = time.monotonic_ns(), self.get_clock().now().nanoseconds - result.stamp_ns
-        if (
-            not 0 < age <= CLOCK_TOLERANCE_S * NS_PER_S
-        ):  # The clocks differ, so only our own part of the delay is known.
-            age = round(watch.total * NS_PER_S)
+        if not 0 < age <= CLOCK_TOLERANCE_S * NS_PER_S:
+            age = round(watch.total * NS_PER_S)  # The clocks differ, so only our own part of the delay is known.
         if (forecast := result.forecast_at(result.stamp_ns + age + self._making_now_ns)) is None:
             return None
         message = FILL.forecast(header, forecast, pipeline.classes)

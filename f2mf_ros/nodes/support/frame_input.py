@@ -98,7 +98,7 @@ class FrameInput:
 
     @property
     def refused(self) -> int:
-        """How many messages were dropped because the topic had several publishers."""
+        """How many messages were dropped while the topic had several publishers, or just after."""
         return self._camera.refused
 
     def problem(self) -> Status | None:

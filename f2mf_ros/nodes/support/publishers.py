@@ -54,7 +54,7 @@ class Publishers:
         return sorted(map(_node_of, self.live))
 
     def admit(self) -> bool:
-        """Call for each message. After a conflict it refuses them for long enough that the history starts again."""
+        """Call for each message. After a conflict it refuses them for HOLD_OFF_S, so that the stamps show a gap."""
         self._last_message = time.monotonic()
         return len(self.live) < 2 and self._last_message - self._last_conflict > HOLD_OFF_S
 
