@@ -105,6 +105,7 @@ class CameraNode(BaseNode[CameraParameters]):
             missing = self._geometry.missing(frame.camera, frame.frame_id)
             self._observations_out.send(Handover(observation, frame.rgb, missing, watch.copy()))
         if self._frames_out:
+            self._frames_out.refused = self._refused
             self._frames_out.send(frame)
         self._jobs.submit(partial(self._publish_present, pipeline, observation, arrival))
 

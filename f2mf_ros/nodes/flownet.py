@@ -61,7 +61,8 @@ class FlowNode(BaseNode[FlowParameters]):
         self.set_fault(finding.fault)
         if finding.fault or finding.repeated:
             return
-        if earlier := self._pairing.push(frame.stamp_ns, frame, (frame.frame_id, frame.rgb.shape, finding.shot)):
+        camera = frame.frame_id, frame.rgb.shape, finding.shot, self._input.refused
+        if earlier := self._pairing.push(frame.stamp_ns, frame, camera):
             self._jobs.submit(partial(self._estimate, earlier[1], arrival))
 
     def _estimate(self, earlier: Frame, arrival: Arrival) -> None:

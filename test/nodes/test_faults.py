@@ -13,7 +13,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 
 from f2mf_ros.io.messages import stamp_ns
-from f2mf_ros.msg import Forecast
+from f2mf_ros.msg import Flow, Forecast
 from f2mf_ros.nodes.support import publishers
 from f2mf_ros.nodes.support.node import every
 from f2mf_ros.nodes.support.outputs import FILL
@@ -95,7 +95,8 @@ def test_two_publishers_are_an_error_and_never_share_a_history(probe, tiny_weigh
 
 def test_the_history_starts_again_after_two_publishers_though_stamps_and_pictures_follow_on(probe, tiny_weights):
     frames, forecasts = street_frames(8), probe.listen("forecast/t180", Forecast)
-    probe.start("perception_node", weights=tiny_weights)
+    flows = probe.listen("optical_flow", Flow)
+    probe.start("perception_node", weights=tiny_weights, flow="true")
     first = Camera(probe)
     for frame in frames[:4]:
         first.send(image_of(frame))
@@ -110,6 +111,8 @@ def test_the_history_starts_again_after_two_publishers_though_stamps_and_picture
         second.send(image_of(frame))
     until(lambda: stamps(forecasts[-1:]) == [frames[7].stamp_ns])
     assert stamps(forecasts) == [frames[3].stamp_ns, frames[7].stamp_ns]  # A forecast takes four frames.
+    until(lambda: stamps(flows[-1:]) == [frames[6].stamp_ns])
+    assert frames[3].stamp_ns not in stamps(flows)  # A flow has the stamp of its earlier frame.
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ class Channel(Generic[T]):
 
     def __init__(self) -> None:
         self._subscriber: tuple[Callable[[T], None], Callable[[], bool]] | None = None
+        self.refused = 0  # by the sender, as it could not tell whose they were
 
     def subscribe(self, callback: Callable[[T], None], wanted: Callable[[], bool]) -> None:
         self._subscriber = callback, wanted

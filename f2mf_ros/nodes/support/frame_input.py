@@ -99,7 +99,7 @@ class FrameInput:
     @property
     def refused(self) -> int:
         """How many messages were dropped while the topic had several publishers, or just after."""
-        return self._camera.refused
+        return (self._channel or self._camera).refused
 
     def problem(self) -> Status | None:
         """Call about once a second."""
