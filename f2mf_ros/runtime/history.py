@@ -8,8 +8,6 @@ import numpy as np
 from f2mf_ros.frame import NS_PER_S
 from f2mf_ros.runtime.stamps import MAX_GAP_NS, StampJudge, Verdict
 
-__all__ = ["MAX_GAP_NS", "History", "Pairing", "Verdict", "choose"]
-
 MIN_SPACING_NS = NS_PER_S // 100  # frames closer than this are thinned, which bounds the memory
 LEAST_REACH = 0.8  # of the oldest wanted age, so that a camera at 10 Hz forecasts from its fourth frame
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from f2mf_ros.runtime.history import History, Verdict
+from f2mf_ros.runtime.history import History
+from f2mf_ros.runtime.stamps import Verdict
 from support.drives import MS, street_frames
 
 WANTED = (0.33, 0.2, 0.07, 0.0)

@@ -30,7 +30,7 @@ class SegmentationRecipe(Recipe):
     hold_out: float = Field(0.08, gt=0, le=0.5)  # the share of the labelled frames that chooses the checkpoint
     overlap_loss: NonNegativeFloat = 0.0  # the weight of a soft IoU loss beside cross-entropy
     # By class, how much higher its logit is than training alone would make it. It finds more, and strays more.
-    logit_offsets: dict[str, float] = {}
+    logit_offsets: dict[str, float] = Field(default_factory=dict)
     loss_zoom: PositiveInt = 1  # the loss is taken at this many times the logits' resolution, where poles are whole
     backbone_rate: NonNegativeFloat = 0.25  # the backbone's share of the learning rate and the decay
     scale: tuple[PositiveFloat, PositiveFloat] = (0.5, 2.0)  # of the working size
