@@ -1,7 +1,8 @@
 # The class-free motion forecaster. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 steps: 20000
 batch: 32
-learning_rate: 4.0e-3
+muon: true
+learning_rate: 3.0e-3
 warm_up: 100
 weight_decay: 0.05
 settle_norms: 0.9

@@ -116,8 +116,8 @@ def test_camvid_s_human_labels_under_shuffled_ids(data, engine):
         if i >= 9:
             for (ahead, score), forecast in zip(scores.items(), result.forecasts, strict=True):
                 score.add(frames[i + ahead][1], forecast.labels)
-    assert scores[3].miou() > 77.5  # Half a point under what docs/own-segmenter.md reports.
-    assert scores[8].miou() > 60.3
+    assert scores[3].miou() > 78.1  # Half a point under what docs/own-segmenter.md reports.
+    assert scores[8].miou() > 61.8
 
 
 @pytest.mark.parametrize(
