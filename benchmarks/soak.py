@@ -74,7 +74,10 @@ class Bench(Node):
     def on_forecast(self, message: Forecast) -> None:
         self.on_result("forecasts", message)
         history = [self.sent[stamp_ns(stamp)] for stamp in message.history_stamps]
-        self.counts["forecasts from mixed history"] += len({stretch for stretch, _ in history}) > 1
+        self.counts["forecasts from mixed history"] += (mixed := len({stretch for stretch, _ in history}) > 1)
+        if mixed:
+            ages = [round(time.monotonic() - sent, 2) for _, sent in history]
+            print(f"mixed history after the fault {self.faults[-1][1]!r}, of frames sent {ages} s ago", flush=True)
         self.forecasts.append((time.monotonic(), time.monotonic() - history[-1][1]))
 
     def on_diagnostics(self, message: DiagnosticArray) -> None:

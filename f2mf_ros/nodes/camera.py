@@ -54,7 +54,7 @@ class CameraNode(BaseNode[CameraParameters]):
         self._slot = self.own(PipelineSlot(self, self._on_pipeline))
         self._jobs = self.own(Jobs(self, device_worker(settings.device)))
         self._input = self.own(FrameInput(self, self._on_frame, self._takes_frames, self._frames_in))
-        self._refused = 0
+        self._breaks = 0
         self._labels = None
         if settings.labels and not self._frames_in:  # A player's frames bring their labels with them.
             self._labels = self.own(ImageSubscription(self, labels_topic(self), self._on_labels, self._takes_frames))
@@ -93,8 +93,8 @@ class CameraNode(BaseNode[CameraParameters]):
         watch.lap("queue")
         if frame.camera is None:
             frame = replace(frame, **self._geometry.at(frame.stamp_ns, frame.frame_id, check_picture(frame.rgb)))
-        if self._refused != self._input.refused:  # The publisher that is left may be another, whatever its stamps say.
-            self._refused = self._input.refused
+        if self._breaks != self._input.breaks:
+            self._breaks = self._input.breaks
             pipeline.cut()
         observation = pipeline.observe(frame)
         watch.lap("encode")
@@ -105,7 +105,7 @@ class CameraNode(BaseNode[CameraParameters]):
             missing = self._geometry.missing(frame.camera, frame.frame_id)
             self._observations_out.send(Handover(observation, frame.rgb, missing, watch.copy()))
         if self._frames_out:
-            self._frames_out.refused = self._refused
+            self._frames_out.breaks = self._breaks
             self._frames_out.send(frame)
         self._jobs.submit(partial(self._publish_present, pipeline, observation, arrival))
 

@@ -93,19 +93,23 @@ def test_two_publishers_are_an_error_and_never_share_a_history(probe, tiny_weigh
         assert history[-1] < changed or history[0] > alone
 
 
-def test_the_history_starts_again_after_two_publishers_though_stamps_and_pictures_follow_on(probe, tiny_weights):
+@pytest.mark.parametrize("together", [True, False])
+def test_the_history_starts_again_with_another_publisher_though_its_frames_follow_on(probe, tiny_weights, together):
     frames, forecasts = street_frames(8), probe.listen("forecast/t180", Forecast)
     flows = probe.listen("optical_flow", Flow)
     probe.start("perception_node", weights=tiny_weights, flow="true")
     first = Camera(probe)
     for frame in frames[:4]:
         first.send(image_of(frame))
-    second = Camera(probe)
-    probe.status("camera", "2 publishers")
-    second.publisher.publish(image_of(frames[4]))  # refused
-    probe.status("camera", "2 publishers")
+    if together:
+        second = Camera(probe)
+        probe.status("camera", "2 publishers")
+        second.publisher.publish(image_of(frames[4]))  # refused
+        probe.status("camera", "2 publishers")
     probe.destroy_publisher(first.publisher)
     probe.status("camera", state="no input")
+    if not together:
+        second = Camera(probe)
     time.sleep(publishers.HOLD_OFF_S)
     for frame in frames[4:]:
         second.send(image_of(frame))

@@ -11,7 +11,7 @@ class Channel(Generic[T]):
 
     def __init__(self) -> None:
         self._subscriber: tuple[Callable[[T], None], Callable[[], bool]] | None = None
-        self.refused = 0  # by the sender, as it could not tell whose they were
+        self.breaks = 0  # the sender's count of items that may not follow the one before
 
     def subscribe(self, callback: Callable[[T], None], wanted: Callable[[], bool]) -> None:
         self._subscriber = callback, wanted

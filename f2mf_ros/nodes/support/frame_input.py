@@ -97,9 +97,9 @@ class FrameInput:
         return dict(self._stamps.copy()).get(camera_stamp, camera_stamp)
 
     @property
-    def refused(self) -> int:
-        """How many messages were dropped while the topic had several publishers, or just after."""
-        return (self._channel or self._camera).refused
+    def breaks(self) -> int:
+        """It grows when the topic has several publishers, or a new one, whose stamps may follow on by chance."""
+        return (self._channel or self._camera).breaks
 
     def problem(self) -> Status | None:
         """Call about once a second."""

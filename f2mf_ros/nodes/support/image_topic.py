@@ -36,7 +36,8 @@ class ImageSubscription:
         self.topic: str = node.resolve_topic_name(topic)
         self.offer: Offer | None = None
         self._publishers = Publishers()
-        self.refused = 0  # messages, for coming from one of several publishers
+        self.breaks = 0  # how often a message may have come from another camera than the one before
+        self._senders: set[bytes] = set()  # of the last message
         self._subscription: Any = None
         self._timer = every(node, FOLLOW_S, self._follow)
 
@@ -80,11 +81,13 @@ class ImageSubscription:
     def _on_message(self, message: Any) -> None:
         if self.offer and self._node.count_publishers(self.offer.topic) != self._publishers.known:
             self._find_offer()  # A newcomer's first frame must not get through.
-        if self._publishers.admit():
-            self._callback(message)
-        else:
-            self.refused += 1
+        admitted, senders = self._publishers.admit(), {bytes(each.endpoint_gid) for each in self._publishers.live}
+        if not admitted or senders - self._senders:
+            self.breaks += 1
             self._on_break()
+        self._senders = senders
+        if admitted:
+            self._callback(message)
 
     def _on_break(self) -> None:
         """The next message does not follow the last."""
