@@ -5,6 +5,7 @@ batch: 3
 kept_batches: 8
 validate_every: 1000000
 validation_samples: 2
+muon: false
 learning_rate: 2.0e-4
 warm_up: 10
 settle_norms: 0

@@ -1,9 +1,11 @@
 # The default forecaster. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 model:
   motion: {width: 32}
+  person_threshold: 0.03
 steps: 10000
 batch: 16
-learning_rate: 3.0e-3
+muon: true
+learning_rate: 2.0e-3
 warm_up: 100
 weight_decay: 0.05
 settle_norms: 0.8

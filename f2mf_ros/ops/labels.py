@@ -1,6 +1,7 @@
 """From coarse logits to a full-size label map, and to probabilities."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from f2mf_ros.ops.sampling import upsample
 
+TINY = 1e-9  # keeps a quotient and a logarithm finite
 BAND_SCORES = 2**23  # upsampled at once on a GPU: 16 MB, whatever the size and the classes
 
 
@@ -87,6 +89,17 @@ class ArgmaxOnGpu:
 def argmax(logits: Tensor) -> ArgmaxOnCpu | ArgmaxOnGpu:
     """The best class of KxHxW logits: `coarse` in each cell, and `upsampled(size)` as uint8 after bilinear resizing."""
     return ArgmaxOnGpu(logits) if logits.is_cuda else ArgmaxOnCpu(logits)
+
+
+def favoured(logits: Tensor, probabilities: Tensor, ids: Sequence[int], threshold: float) -> Tensor:
+    """KxHxW logits in which the likeliest of the classes `ids` wins wherever they together reach `threshold`."""
+    logits, own = logits.to(torch.float32, copy=True), torch.stack([probabilities[i] for i in ids])
+    total, best = own.sum(0), logits.amax(0)
+    # The margin changes smoothly, so that outlines are drawn between the cells.
+    margins = (own / own.amax(0).clamp_min(TINY) * total / threshold).clamp_min(TINY).log()
+    for i, margin in zip(ids, margins, strict=True):
+        logits[i] = torch.maximum(logits[i], best + margin)
+    return logits
 
 
 def calibrated(logits: Tensor, calibration: Tensor | None = None) -> Tensor:

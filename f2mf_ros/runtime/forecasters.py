@@ -82,9 +82,12 @@ class SwiftNetForecaster:
         inputs = [_times(history, horizons, self._backend.device), *(_stacked(history, name) for name in model.reads)]
         if self._motion:
             inputs.append(self._motion(history, memory))
+        trust_name = "calibration" if model.calibrates else "confidence"
         return [
-            Prediction(flow, logits, novelty=novelty, **{"calibration" if model.calibrates else "confidence": trust})
-            for logits, trust, flow, novelty in zip(*self._stage(horizons)(*inputs), strict=True)
+            Prediction(
+                flow, logits, novelty=novelty, person_threshold=model.person_threshold(at), **{trust_name: trust}
+            )
+            for at, logits, trust, flow, novelty in zip(horizons, *self._stage(horizons)(*inputs), strict=True)
         ]
 
 

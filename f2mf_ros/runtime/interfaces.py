@@ -31,6 +31,7 @@ class Prediction(NamedTuple):
     novelty: Tensor | None = None  # 1xhxw: the share that was not carried over from what was seen
     flow_error: Tensor | None = None  # 1xhxw: the expected length of the flow's error, in the flow's cells
     calibration: Tensor | None = None  # in place of `confidence`: what `ops.labels.calibrated` takes with the logits
+    person_threshold: float | None = None  # a place that is this likely to be a person is labelled as one
 
 
 class Forecaster(Protocol):

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from f2mf_ros.classes import UNLABELLED
+from f2mf_ros.classes import UNLABELLED, Classes
 from f2mf_ros.inference.fast import download
-from f2mf_ros.ops.labels import ArgmaxOnCpu, ArgmaxOnGpu, argmax, calibrated
+from f2mf_ros.ops.labels import ArgmaxOnCpu, ArgmaxOnGpu, argmax, calibrated, favoured
 from f2mf_ros.runtime.interfaces import Prediction, Tensors
 from f2mf_ros.system.lazy import lazy
 
@@ -64,11 +64,19 @@ def _drawn_in_steps(draw: Callable[[Size], np.ndarray], size: Size) -> np.ndarra
 
 class ScoreMap:
     def __init__(
-        self, logits: Tensor, classes: int, confidence: Tensor | None = None, calibration: Tensor | None = None
+        self,
+        logits: Tensor,
+        classes: int,
+        confidence: Tensor | None = None,
+        calibration: Tensor | None = None,
+        favour: tuple[Sequence[int], float] | None = None,
     ) -> None:
-        """Kxhxw logits. A channel after the classes is the ego vehicle's. The other two each correct the softmax."""
+        """Kxhxw logits. A channel after the classes is the ego vehicle's. The next two each correct the softmax.
+
+        `favour` names classes, and the probability from which they get the label.
+        """
         self._logits, self._classes, self._confidence = logits, classes, confidence
-        self._calibration = calibration
+        self._calibration, self._favour = calibration, favour
 
     @lazy
     def ego_margin(self) -> np.ndarray | None:
@@ -80,7 +88,8 @@ class ScoreMap:
 
     @lazy
     def _argmax(self) -> ArgmaxOnCpu | ArgmaxOnGpu:
-        return argmax(self._logits[: self._classes])
+        logits = self._logits[: self._classes]
+        return argmax(favoured(logits, self._softmax, *self._favour) if self._favour else logits)
 
     def labels(self, size: Size) -> np.ndarray:
         def draw(at: Size) -> np.ndarray:
@@ -217,8 +226,10 @@ def present_map(tensors: Tensors, classes: int) -> CoarseMap:
     return MovedMap(labels, flow, typical_error(flow, 0) / 2)  # A measured flow is better than a forecast one.
 
 
-def forecast_map(prediction: Prediction, present: CoarseMap, horizon: float, classes: int) -> CoarseMap:
+def forecast_map(prediction: Prediction, present: CoarseMap, horizon: float, classes: Classes) -> CoarseMap:
     if prediction.logits is not None:
-        return ScoreMap(prediction.logits[:classes], classes, prediction.confidence, prediction.calibration)
+        count, threshold = len(classes), prediction.person_threshold
+        favour = (people, threshold) if threshold and (people := classes.people) else None
+        return ScoreMap(prediction.logits[:count], count, prediction.confidence, prediction.calibration, favour)
     flow, error = flow_array(prediction.flow), prediction.flow_error
     return MovedMap(present, flow, typical_error(flow, horizon) if error is None else download(error[0].float()))

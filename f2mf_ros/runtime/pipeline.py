@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from f2mf_ros.classes import named_classes
 from f2mf_ros.errors import F2MFError, ModelError
@@ -195,7 +196,7 @@ class Pipeline:
             thumbnail, *future = download_checked(
                 [shown.coarse.thumbnail(size) for shown in (present, *forecasts)],
                 segmenter=observation.tensors.values(),
-                forecaster=[tensor for forecast in forecasts for tensor in forecast.prediction if tensor is not None],
+                forecaster=[part for forecast in forecasts for part in forecast.prediction if isinstance(part, Tensor)],
             )
         except ModelError:
             self._forget_history()  # Any of its frames may be the cause.
@@ -247,7 +248,7 @@ class Pipeline:
         horizons, stamps, forecasts = self.horizons, tuple(stamp for stamp, _ in history), []
         predictions = self.engine.forecaster(history, horizons, self._memory, present.coarse.labels)
         for horizon, prediction in zip(horizons, predictions, strict=True):
-            coarse = forecast_map(prediction, present.coarse, horizon, len(self.classes))
+            coarse = forecast_map(prediction, present.coarse, horizon, self.engine.classes)
             forecasts.append(Forecast(present, coarse, prediction, horizon, stamps))
         return forecasts
 

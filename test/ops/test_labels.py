@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f2mf_ros.ops import labels
-from f2mf_ros.ops.labels import ArgmaxOnGpu, argmax
+from f2mf_ros.ops.labels import ArgmaxOnGpu, argmax, favoured
 from f2mf_ros.ops.sampling import upsample
 
 
@@ -28,3 +28,13 @@ def test_a_gpu_s_bands_join_up_exactly(monkeypatch):
     dense = upsample(logits[None], (50, 77))[0]
     chosen = dense.gather(0, ArgmaxOnGpu(logits).upsampled((50, 77))[None].long())[0]
     torch.testing.assert_close(chosen, dense.amax(0), atol=5e-3, rtol=0)
+
+
+@given(st.integers(0, 999), st.floats(0.01, 0.5))
+def test_favoured_classes_win_from_their_threshold_and_nothing_else_changes(seed, threshold):
+    torch.manual_seed(seed)
+    logits, probabilities = torch.randn(6, 9, 9), (3 * torch.randn(6, 9, 9)).softmax(0)
+    chosen, likely = favoured(logits, probabilities, (4, 5), threshold).argmax(0), probabilities[4:].sum(0)
+    above, below = likely > 1.001 * threshold, likely < 0.999 * threshold
+    assert torch.equal(chosen[above], 4 + probabilities[4:].argmax(0)[above])
+    assert torch.equal(chosen[below], logits.argmax(0)[below])

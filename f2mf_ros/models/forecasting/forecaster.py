@@ -84,6 +84,10 @@ class Forecaster(nn.Module, ABC):
     def networks_for(self, horizons: Sequence[float]) -> tuple[int, ...]:
         return self.config.networks_for(horizons)
 
+    def person_threshold(self, horizon: float) -> float | None:
+        """The probability from which a place is labelled as a person, whatever the logits say."""
+        return None
+
     @abstractmethod
     def forward(
         self,

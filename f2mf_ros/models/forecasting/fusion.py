@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -27,6 +27,8 @@ FEATURE_STRIDE = 4  # motion cells a side in one cell of features
 BLUR_WINDOWS = (0.8, 2.5)  # cells: a small and a large doubt about where things land
 LEAST_PROBABILITY = 1e-3  # bounds the logarithms that are mixed
 HEAD_START = 2.0  # in logits: how much the first steps of training prefer the carried map, and the present to its past
+# Up to this share of the longest horizon, people are placed well enough for the logits alone to label them.
+SURE_OF_PEOPLE = 0.6
 FULLY_MOVING = 0.25  # cells. Where things move much less than this, the map stays as it is.
 
 
@@ -46,6 +48,9 @@ class FusionConfig(ForecasterConfig):
     f2mf: FeatureSettings | None = FeatureSettings()
     width: PositiveInt = 32
     past_frames: PositiveInt = 2  # how many of the history's past frames have their logits and features read
+    # At the longest horizon, a place is labelled as a person if that is this likely. Where someone will be is then too
+    # uncertain for any one place to be their likeliest class, and they would vanish from the labels.
+    person_threshold: float | None = Field(default=None, gt=0, le=0.5)
 
     @property
     def frames(self) -> slice:
@@ -197,6 +202,11 @@ class FusionForecaster(Forecaster):
         super().__init__()
         self.config, self.temporal_filter, self.motion = config, temporal_filter, motion
         self.feature_branch, self.fusion = feature_branch, fusion
+
+    def person_threshold(self, horizon: float) -> float | None:
+        """It falls from a half to the configured one, by equal factors."""
+        far = (horizon / self.config.horizons[-1] - SURE_OF_PEOPLE) / (1 - SURE_OF_PEOPLE)
+        return 0.5 * (2 * least) ** far if (least := self.config.person_threshold) and far > 0 else None
 
     def forward(
         self,
