@@ -1,7 +1,7 @@
 # The default forecaster. The fields are explained in f2mf_ros/training/recipes/ and f2mf_ros/models/.
 model:
   motion: {width: 32}
-  person_threshold: 0.03
+  person_threshold: 0.08
 steps: 10000
 batch: 16
 muon: true

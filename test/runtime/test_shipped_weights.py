@@ -15,8 +15,8 @@ from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
 # The measured mIoU of the present and of each horizon. A test fails one point lower, and prints what it measured.
-STREET_MIOU = {"default": (80.0, 74.6, 62.4), "rn18": (62.8, 54.8, 46.4)}
-CAMVID_MIOU = (70.3, 66.3, 56.7)
+STREET_MIOU = {"default": (84.3, 76.3, 64.6), "rn18": (62.8, 54.8, 46.4)}
+CAMVID_MIOU = (71.9, 68.0, 58.1)
 
 
 def last(pipeline, frames):
@@ -77,6 +77,16 @@ def test_a_forecast_for_any_moment_is_nearer_to_it_than_the_present_is(pipeline)
         forecast, future = result.forecast_at(result.stamp_ns + delay_ms * MS), scene.render(0.8 + delay_ms / 1000)
         assert forecast.target_stamp == result.stamp_ns + delay_ms * MS
         assert (forecast.labels != future.labels).mean() < 0.9 * (result.labels != future.labels).mean()
+
+
+def test_at_one_second_people_are_labelled_wherever_they_are_likely_enough(pipeline):
+    near, far = last(Pipeline((0.54, 1.0), engine=pipeline.engine), street_frames(5, SIZE)).forecasts
+
+    def share_labelled(forecast):
+        likely = forecast.probability("pedestrian", "bicyclist")
+        return np.isin(forecast.labels, pipeline.engine.classes.people)[(likely > 0.12) & (likely < 0.25)].mean()
+
+    assert share_labelled(far) > 0.95 > share_labelled(near)
 
 
 def test_a_still_scene_is_forecast_to_stay(pipeline):
