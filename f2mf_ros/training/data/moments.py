@@ -268,7 +268,7 @@ def gather_moments(
     for number, clip in enumerate(reader.clips([drives[i] for i in rng.permutation(len(drives))])):
         own, apart = (clip, None) if val else _hold_out(clip, number, reader.span)
         held_out += reader.moments(apart) if apart else []
-        if views := reader.moments(own, rng) if own else []:
+        if own and (views := reader.moments(own, rng)):
             trained, owners = trained + views, owners + [clip.drive] * len(views)
             used += sum(view.features.nbytes + view.flows.nbytes for view in views)
             seconds += own.times[-1]
