@@ -21,7 +21,7 @@ SIZE_PERSISTENCE = 8.0  # seconds over which an object's deviation from its kind
 
 FLOW_NOISE = (0.12, 0.04)  # pixels, and a share of the flow
 BOUNCE = 0.15  # pixels by which an object's flow may be off vertically, beside the camera's rotation
-NARROW = 6.0  # pixels
+NARROW = 9.0  # pixels
 OVERLAP = 3.0  # points whose errors are the same
 ALONGSIDE_DOUBT = 15.0  # times the usual error
 WIDEST_MOVEMENT = 1.0  # in one frame, as a share of the range
