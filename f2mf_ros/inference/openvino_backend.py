@@ -58,6 +58,9 @@ class OpenVino(Runtime):
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,  # The cores are shared with torch and with other processes.
         }
+        if not maps:
+            # On AVX2, OpenVINO 2026.5 fuses `x - floor(x)` in the forward warp wrongly. This fusion gains no time here.
+            settings["SNIPPETS_MODE"] = "DISABLE"
         request = core.compile_model(_channels_last(model) if maps else model, "CPU", settings).create_infer_request()
 
         def run(*inputs: Tensor) -> Sequence[Tensor]:
