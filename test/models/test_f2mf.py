@@ -52,12 +52,14 @@ def test_every_ablation_learns_to_beat_copying(name):
         1, 1
     )
     optimizer = torch.optim.Adam(model.parameters(), 0.03, betas=(0.8, 0.99))
-    for _ in range(40):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 50)  # so that batch norm's statistics catch up
+    for _ in range(50):
         history, future = sliding(16)
         forecast = model.at_fixed_horizons(history, [0])
         optimizer.zero_grad()
         sum((part - future).square().mean() for part in (forecast.blend, *forecast.parts)).backward()
         optimizer.step()
+        schedule.step()
     assert all(parameter.grad is not None for parameter in model.parameters())
     history, future = sliding(64)
     error = (model.eval().at_fixed_horizons(history, [0]).blend - future).square().mean()
