@@ -48,10 +48,11 @@ def test_muon_s_update_is_near_orthogonal_and_goes_downhill(shape):
     assert (update * gradient).sum() > 0
 
 
-def test_a_resumed_run_with_muon_equals_an_unbroken_one(tmp_path):
+@pytest.mark.parametrize("recipe", [(), ("--recipe", "slimc_cpu", *overrides("model.width=0.25", "rendered=3"))])
+def test_a_resumed_run_with_muon_equals_an_unbroken_one(tmp_path, recipe):
     stills = write_picture(tmp_path / "stills" / "holiday.jpg", PAIR.first).parent
     for out, options in (("whole", ()), ("parts", ("--minutes", 0)), ("parts", ())):
-        assert f2mf("train", "flow", stills, "--out", tmp_path / out, *FLOW, *options) is None
+        assert f2mf("train", "flow", stills, "--out", tmp_path / out, *recipe, *FLOW, *options) is None
     whole, parts = (load_checkpoint(tmp_path / out / "flow.safetensors", "flow") for out in ("whole", "parts"))
     assert whole.fingerprint == parts.fingerprint
 

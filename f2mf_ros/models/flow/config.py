@@ -17,11 +17,15 @@ class FlowConfig(Settings):
     most_channels: PositiveInt | None = None  # in any layer: a slim network needs its early layers most
     batch_norm: bool = False
     normalise: bool = False  # correlate centred features of unit length
+    window: PositiveInt = 21  # FlowNetC compares each cell with this many down and across...
+    window_step: PositiveInt = 2  # ...that are this many cells apart.
     mean: tuple[float, float, float] | None = None  # subtracted from RGB in 0..1; by default the pair's own
     flow_scale: PositiveFloat = 20.0  # pixels for one unit of the layers' output
 
     @model_validator(mode="after")
-    def _only_the_pyramid_refines(self) -> "FlowConfig":
+    def _consistent(self) -> "FlowConfig":
+        if self.window % 2 == 0:
+            raise ValueError("window must be odd")
         if self.learned_refinement and self.network != "pyramid":
             raise ValueError("only the pyramid has a learned refinement")
         return self

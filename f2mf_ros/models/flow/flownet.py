@@ -11,7 +11,7 @@ from f2mf_ros.ops.correlation import correlate, unit_length
 
 MULTIPLE = 64  # of a picture's sides
 SLOPE = 0.1
-WINDOW, STEP = 21, 2
+MATCH_SHARPNESS = 8.0  # turns the correlation of unit vectors into logits that can single out one offset
 
 
 class Match(NamedTuple):
@@ -70,7 +70,7 @@ class FlowNet(nn.Module):
             conv(3 if correlates else 6, c64, 7, 2), conv(c64, c128, 5, 2), conv(c128, c256, 5, 2)
         )
         self.redirect = conv(c256, c32, 1) if correlates else None
-        self.join = conv(c32 + WINDOW**2 if correlates else c256, c256)
+        self.join = conv(c32 + config.window**2 if correlates else c256, c256)
         self.stages = nn.ModuleList(
             nn.Sequential(conv(before, after, stride=2), conv(after, after))
             for before, after in ((c256, c512), (c512, c512), (c512, c1024))
@@ -82,21 +82,25 @@ class FlowNet(nn.Module):
         self.predict = nn.Conv2d(channels, 2, 3, padding=1)
 
     def _correlated(self, first: Tensor, second: Tensor) -> Tensor:
+        search = self.config.window, self.config.window_step
         if self.config.normalise:
             # Centred, unrelated cells score zero like those out of view, of which a small crop has many more.
             centre = first.mean((2, 3), keepdim=True)
-            return correlate(unit_length(first - centre), unit_length(second - centre), WINDOW, STEP)
-        return correlate(first / first.shape[1], second, WINDOW, STEP)
+            return correlate(unit_length(first - centre), unit_length(second - centre), *search)
+        return correlate(first / first.shape[1], second, *search)
 
     def forward(self, first: Tensor, second: Tensor) -> FlowPyramid:
         """Bx3xHxW RGB in 0..1. The finest flow has a quarter of the resolution."""
         check_pair(first, second)
         mean = (first + second).mean((2, 3), keepdim=True) / 2 if self.mean is None else self.mean
         quarter = self.stem[1](self.stem[0](torch.cat([first - mean, second - mean], 0 if self.redirect else 1)))
-        x = self.stem[2](quarter)
+        x, matches = self.stem[2](quarter), []
         if self.redirect:
             x, other = x.chunk(2)
-            x = torch.cat([self.redirect(x), F.leaky_relu(self._correlated(x, other), SLOPE)], 1)
+            scores = self._correlated(x, other)
+            if self.config.normalise and self.config.window_step == 1:
+                matches.append(Match(MATCH_SHARPNESS * scores, torch.zeros_like(scores[:, :2])))
+            x = torch.cat([self.redirect(x), F.leaky_relu(scores, SLOPE)], 1)
         skips = [quarter[: len(first)], self.join(x)]
         for stage in self.stages:
             skips.append(stage(skips[-1]))
@@ -104,4 +108,5 @@ class FlowNet(nn.Module):
         for step in self.decoder:
             x, flow = step(x, skips.pop())
             flows.append(flow)
-        return FlowPyramid([flow.float() * self.config.flow_scale for flow in (self.predict(x), *flows[::-1])], [])
+        flows.append(self.predict(x))
+        return FlowPyramid([flow.float() * self.config.flow_scale for flow in reversed(flows)], matches)

@@ -45,10 +45,10 @@ def _with_texture(pictures: Tensor) -> Tensor:
 
 
 @constant
-def offsets(device: torch.device) -> Tensor:
-    """(WINDOW * WINDOW)x2: the (x, y) of each channel of a match."""
-    steps = torch.arange(WINDOW, device=device, dtype=torch.float32) - WINDOW // 2
-    return torch.stack([steps.repeat(WINDOW), steps[:, None].expand(-1, WINDOW).flatten()], 1)
+def offsets(device: torch.device, window: int) -> Tensor:
+    """(window * window)x2: the (x, y) of each channel of a match."""
+    steps = torch.arange(window, device=device, dtype=torch.float32) - window // 2
+    return torch.stack([steps.repeat(window), steps[:, None].expand(-1, window).flatten()], 1)
 
 
 def _double(flow: Tensor, scores: Tensor) -> Tensor:
@@ -135,7 +135,7 @@ class PyramidFlowNet(nn.Module):
         similarity = correlate(own, other, WINDOW).float()
         scores = similarity * (12 * self.sharpness)
         likely = scores.permute(0, 2, 3, 1).softmax(3)
-        matched = (likely @ offsets(flow.device)).float().permute(0, 3, 1, 2)
+        matched = (likely @ offsets(flow.device, WINDOW)).float().permute(0, 3, 1, 2)
         sureness = likely.detach().amax(3)[:, None]
         moves = (matched, gradient_step, smoothing)
 

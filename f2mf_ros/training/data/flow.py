@@ -129,13 +129,14 @@ def relight(pictures: Tensor, light: Mapping[str, Tensor]) -> Tensor:
 
 
 def generated_pairs(
-    pictures: Sequence[np.ndarray], size: tuple[int, int], motions: Iterable[float], seed: int = 0
+    pictures: Sequence[np.ndarray], size: tuple[int, int], motions: Iterable[float], seed: int = 0, relit: bool = True
 ) -> list[FlowPair]:
-    """For scoring: one pair for each typical shift in `motions`, the same on every call."""
+    """One pair for each typical shift in `motions`, the same on every call."""
     rng = np.random.default_rng([seed, 0, 1])
     flying, pairs = FlyingCutOuts(pictures, rng), []
     for motion in motions:
         rendered, flow = flying(flying.scenes(rng, size, np.array([motion])), size)
-        first, second = (255 * relight(rendered, draw_light(rng, 1))[0]).round().byte().movedim(1, 3).contiguous()
+        rendered = relight(rendered, draw_light(rng, 1)) if relit else rendered
+        first, second = (255 * rendered[0]).round().byte().movedim(1, 3).contiguous()
         pairs.append(FlowPair(first.numpy(), second.numpy(), flow[0].movedim(0, 2).contiguous().numpy()))
     return pairs

@@ -4,7 +4,6 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -37,6 +36,7 @@ SCALE_WEIGHTS = (1.0, 0.5, 0.25, 0.25, 0.25)  # the finest first
 TRUTH_STRIDE = 2  # that of the finest flow that a network gives
 HELD_OUT = 0.03  # of the pairs with true flow, if no others are given
 VALIDATION_SIZE = (384, 512)
+RENDERED_SIZE, RENDERED_SEED = (256, 320), 2  # The pairs for scoring have seeds 0 and 1.
 
 
 def _pooled(truth: Tensor, size: torch.Size) -> tuple[Tensor, Tensor]:
@@ -49,7 +49,8 @@ def _match_loss(match: Match, truth: Tensor) -> Tensor:
     """Cross-entropy against the true offset, which is shared among the four cells around it."""
     flow, known = _pooled(truth, match.start.shape)
     rest = (flow * (flow.shape[-1] / (TRUTH_STRIDE * truth.shape[-1])) - match.start).permute(0, 2, 3, 1)
-    x, y = ((1 - (rest[..., i, None] - offsets(flow.device)[:, i]).abs()).clamp_min(0) for i in (0, 1))
+    window = offsets(flow.device, math.isqrt(match.scores.shape[1]))
+    x, y = ((1 - (rest[..., i, None] - window[:, i]).abs()).clamp_min(0) for i in (0, 1))
     return -mean((x * y * match.scores.permute(0, 2, 3, 1).log_softmax(3)).sum(3) * known)
 
 
@@ -74,6 +75,11 @@ class FlowTask(Task):
         # Every batch has the same mix, so that its shapes are fixed.
         self.stored_count = min(math.ceil(recipe.batch * stored / (stored + generated)), recipe.batch - bool(generated))
         self.flying = FlyingCutOuts(data.pictures, np.random.default_rng([recipe.seed, 0, 0]))
+        self.rendered_motions = np.geomspace(*recipe.motion, recipe.rendered if generated else 0)
+        self.rendered: list[FlowPair] = []
+        if len(self.rendered_motions):
+            motions = processes.progress_bar(self.rendered_motions, "rendering", "pair")
+            self.rendered = generated_pairs(data.pictures, RENDERED_SIZE, motions, RENDERED_SEED, relit=False)
         self.held_pictures = held_out.pictures or data.pictures[:: max(1, len(data.pictures) // 64)]
         self.held_neighbours = held_out.neighbours[:: max(1, len(held_out.neighbours) // 16)]
         self.card = Card(kind="flow", architecture=recipe.model.model_dump(), training={"data": data.words})
@@ -87,29 +93,34 @@ class FlowTask(Task):
         new = {name: tensor for name, tensor in self.model.state_dict().items() if name.startswith("refinement.")}
         super().start_from(replace(earlier, tensors=new | earlier.tensors))
 
-    def sample(self, rng: Rng) -> dict[str, Any]:
-        """A stored pair: one with true flow, or one from a drive."""
+    def _stored_pair(self, rng: Rng, motion: float | None) -> FlowPair:
+        """A rendered pair of about that `motion` or, with None, one with true flow or from a drive."""
+        if motion is not None:
+            return self.rendered[np.abs(self.rendered_motions - motion).argmin()]
         if rng.random() * self.stored_odds.sum() < self.stored_odds[0]:
             found, index = self.true_pairs[rng.integers(len(self.true_pairs))]
-            pair = found[index]
-        else:
-            pair = self.taught_pairs[rng.integers(len(self.taught_pairs))]
-        first, second, flow = crop_pair(rng, pair, self.recipe.crop)
-        return {"stored_pictures": np.stack([first, second]), "stored_flow": flow}
+            return found[index]
+        return self.taught_pairs[rng.integers(len(self.taught_pairs))]
 
     def batch(self, step: int) -> Batch:
-        """The stored pairs, the scenes of the generated ones, and the light of both."""
+        """The stored pairs, the scenes of those that are still to be rendered, and the light of both."""
         recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, step])
         mine = np.arange(processes.rank(), recipe.batch, processes.size())
-        stored, generated = mine[mine < self.stored_count], mine[mine >= self.stored_count]
+        is_stored = mine < (recipe.batch if self.rendered else self.stored_count)
         reach = min(1, 0.5 + 0.5 * max(self.done, step / recipe.steps) / recipe.ease_in) if recipe.ease_in else 1
         low, high = np.log(recipe.motion)
         motions = np.exp(low + reach * (high - low) * rng.random(recipe.batch) ** 0.7)
         batch = {name: values[mine] for name, values in draw_light(rng, recipe.batch).items()}
-        batch |= {name: values[generated] for name, values in self.flying.scenes(rng, recipe.crop, motions).items()}
-        if len(stored):
-            batch |= default_collate([self.sample(np.random.default_rng([recipe.seed, step, 1 + i])) for i in stored])
-        return batch
+        scenes = self.flying.scenes(rng, recipe.crop, motions)
+        batch |= {name: values[mine[~is_stored]] for name, values in scenes.items()}
+
+        def cropped(index: int) -> dict[str, np.ndarray]:
+            own_rng = np.random.default_rng([recipe.seed, step, 1 + index])
+            pair = self._stored_pair(own_rng, motions[index] if index >= self.stored_count else None)
+            first, second, flow = crop_pair(own_rng, pair, recipe.crop)
+            return {"stored_pictures": np.stack([first, second]), "stored_flow": flow}
+
+        return batch | default_collate([cropped(index) for index in mine[is_stored]]) if is_stored.any() else batch
 
     def _pairs(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Bx2x3xHxW pictures in 0..1, and their Bx2xHxW flow, which is NaN where it is unknown."""
