@@ -1,14 +1,15 @@
 # For benchmarks/ablations.py: narrow layers, and the paper's own losses alone, which treat F2F and F2M alike.
-base: rn18
+base: rn18_cpu
 model:
-  width: 96
-  correlation_width: 64
-batch: 24
-learning_rate: 3.0e-3
-warm_up: 50
-rigid_until: 0.8
+  width: 48
+  correlation_width: 32
+  window: 5
+tied: false  # F2F needs all its layers to move things by each horizon's amount.
+still_rounds: 32
+rigid_until: 0.65
 flow_loss: 0
 label_loss: 0
-still_clips: 16
-still_interval: 10
-still_rounds: 200
+steps: 900
+learning_rate: 8.0e-3
+final_learning_rate: 1.0e-6
+warm_up: 20

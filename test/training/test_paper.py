@@ -4,12 +4,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from f2mf_ros.datasets.synthetic.textures import blotches
+from f2mf_ros.frame import ReadOptions
 from f2mf_ros.models.checkpoint import load_checkpoint
 from f2mf_ros.models.forecasting.f2mf import F2MFConfig
+from f2mf_ros.models.weights import load_segmenter
 from f2mf_ros.ops.sampling import resize_flow, upsample
 from f2mf_ros.ops.warp import warp_backward
 from f2mf_ros.runtime import Pipeline
-from f2mf_ros.training.data.moments import chain_flows, find_moments
+from f2mf_ros.training.data.footage import Clip
+from f2mf_ros.training.data.moments import Drives, FeatureEncoder, chain_flows, find_moments
 from f2mf_ros.training.data.moving_stills import drive_into
 from f2mf_ros.training.recipes import load_recipe
 from f2mf_ros.training.recipes.paper import PaperRecipe
@@ -42,6 +46,8 @@ def test_a_resumed_run_on_drives_and_stills_equals_an_unbroken_one_and_forecasts
     assert whole.fingerprint == broken.fingerprint
     assert "3 stills" in whole.card.training["data"][1]
     assert whole.tensors["networks.0.f2f.offsets.weight"].any()  # The rigid phase has ended.
+    for name in ("shared.2.weight", "shared.3.running_mean", "f2m.weight"):  # The horizons differ in their heads alone.
+        assert torch.equal(*(whole.tensors[f"networks.{i}.{name}"] for i in (0, 1))) == name.startswith("shared")
     pipeline = Pipeline(weights=tmp_path / "whole", device="cpu", backend="torch")
     assert [pipeline.step(frame.rgb, frame.stamp_ns) for frame in street_frames(8)][-1].forecasts
 
@@ -75,7 +81,21 @@ def test_the_known_flow_of_a_moving_still_carries_each_past_frame_to_the_future(
         assert errors[0] < 0.35 * errors[1]
 
 
+def test_a_clip_that_is_played_backwards_has_its_own_frames_and_flow(tiny_weights):
+    segmenter, base = load_segmenter(tiny_weights)
+    recipe = load_recipe(PaperRecipe, "paper", "rn18_cpu")
+    drives = Drives(recipe, FeatureEncoder(segmenter, base.card.classes, torch.device("cpu")), ReadOptions())
+    height, width = drives.size
+    scene = blotches(np.random.default_rng(0), (height, width + 16))
+    pictures = np.stack([scene[:, 2 * i : 2 * i + width] for i in range(8)])
+    (moments,) = drives.moments(Clip("pan", 0.18 * np.arange(8), pictures), np.random.default_rng(0))
+    apart = moments.frames[:, 4:, None] - moments.frames[:, None, :4]
+    assert apart.flatten(1).sign().float().mean(1).tolist() == [1, 1, -1, -1]
+    across = 32 * moments.flows[:, :, :, 0].flatten(3).float().median(3).values
+    torch.testing.assert_close(across, 2.0 * apart, atol=0.3, rtol=0.2)
+
+
 def test_a_recipe_merges_the_sections_of_its_base_and_replaces_its_lists(tmp_path):
     (tmp_path / "mine.yaml").write_text("base: ablations\nmodel: {horizons: [0.3]}\n")
-    model = load_recipe(PaperRecipe, "paper", str(tmp_path / "mine.yaml"), ["model.window=5"]).model
-    assert (model.horizons, model.window, model.correlation_width) == ((0.3,), 5, 64)
+    model = load_recipe(PaperRecipe, "paper", str(tmp_path / "mine.yaml"), ["model.window=3"]).model
+    assert (model.horizons, model.window, model.correlation_width) == ((0.3,), 3, 32)

@@ -1,7 +1,7 @@
 """The paper's forecasting module (figure 2): past features in, future features out."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -106,8 +106,11 @@ class F2MF(nn.Module):
 
     def forward(self, features: Tensor, inputs: Tensor, drift: Tensor | None = None) -> FeatureForecast:
         """`features` is BxTxCxHxW. `drift`, BxTx2xHxW, is a first guess at each frame's forward flow."""
+        return self.heads(features, self.shared(inputs), drift)
+
+    def heads(self, features: Tensor, shared: Tensor, drift: Tensor | None = None) -> FeatureForecast:
+        """The same, from the output of the shared layers."""
         batch, frames = features.shape[:2]
-        shared = self.shared(inputs)
         if self.f2m is None:
             assert self.f2f
             ones = torch.ones_like(shared[:, :1])
@@ -158,9 +161,16 @@ class FeatureForecaster(Forecaster):
         stacked = features.flatten(1, 2)
         return torch.cat([stacked, self.correlation(features)], 1) if self.correlation else stacked
 
-    def at_fixed_horizons(self, features: Tensor, slots: Sequence[int]) -> FeatureForecast:
-        """From normalised BxTxCxHxW features, for a model with one network for each horizon."""
+    def at_fixed_horizons(self, features: Tensor, slots: Sequence[int], tied: bool = False) -> FeatureForecast:
+        """From normalised BxTxCxHxW features, for a model with one network for each horizon.
+
+        With `tied`, the first network's shared layers stand in for those of the others.
+        """
         inputs = self._with_correlation(features).contiguous(memory_format=torch.channels_last)
+        if tied:
+            networks = cast(Sequence[F2MF], self.networks)
+            shared = networks[0].shared(inputs)
+            return _interleave([networks[slot].heads(features, shared) for slot in slots])
         return _interleave([self.networks[slot](features, inputs) for slot in slots])
 
     def fusion_input(self, features: Tensor, ages: Tensor, horizons: Tensor) -> Tensor:

@@ -125,10 +125,19 @@ def _view(rng: Rng, pictures: Tensor, number: int, size: tuple[int, int]) -> Ten
     return view.flip(3) if number % 2 else view
 
 
-def _measure(pictures: Tensor) -> Tensor:
-    """The flow from each picture to the one before. The first one's means nothing."""
+def _measure(pictures: Tensor, frames: Tensor, history: int) -> Tensor:
+    """A `Moments.flows`, from the flow that is measured between each picture and the one before."""
     greys = F.avg_pool2d(pictures.mean(1, keepdim=True), 2)
-    return _in_chunks(lambda pairs: measure_motion(pairs)[:, 0], torch.cat([greys.roll(1, 0), greys], 1))
+    flows = _in_chunks(lambda pairs: measure_motion(pairs)[:, 0], torch.cat([greys.roll(1, 0), greys], 1))
+    return chain_flows(flows, frames, history, int((frames[:, -1] - frames[:, 0]).max()))
+
+
+def _and_backwards(forwards: Moments, pictures: Tensor, frames: Tensor) -> Moments:
+    """Adds the moments whose `frames` count from the last picture. They use the same features, and so cost little."""
+    flows = _measure(pictures.flip(0), frames, forwards.flows.shape[2])
+    return Moments(
+        forwards.features, torch.cat([forwards.frames, len(pictures) - 1 - frames]), torch.cat([forwards.flows, flows])
+    )
 
 
 class Drives:
@@ -144,19 +153,23 @@ class Drives:
         size = (round(zoom * self.size[0]), round(zoom * self.size[1]))
         return read_clips(drives, self._options, size, self._recipe.max_rate)
 
+    def _play(self, times: np.ndarray, rng: Rng | None) -> Tensor:
+        """A `Moments.frames`. Each moment has its own playback speed or, with no `rng`, the true one."""
+        slowest, fastest = np.log(self._recipe.speed)
+        speeds = np.exp(rng.uniform(slowest, fastest, len(times))) if rng else np.ones(len(times))
+        return torch.from_numpy(find_moments(times, self._recipe.model, speeds)).to(self._encode.device)
+
     def moments(self, clip: Clip, rng: Rng | None = None) -> list[Moments]:
         """Of each view of the clip. With no `rng`, only of the clip as it is."""
-        recipe, device, views = self._recipe, self._encode.device, []
-        pictures = torch.from_numpy(clip.pictures).to(device).permute(0, 3, 1, 2)
+        recipe, views = self._recipe, []
+        pictures = torch.from_numpy(clip.pictures).to(self._encode.device).permute(0, 3, 1, 2)
         for number in range(recipe.views if rng else 1):
-            slowest, fastest = np.log(recipe.speed)
-            speeds = np.exp(rng.uniform(slowest, fastest, len(pictures))) if rng else np.ones(len(pictures))
-            found = find_moments(clip.times, recipe.model, speeds)
-            if len(found):
+            if len(frames := self._play(clip.times, rng)):
                 view = _view(rng, pictures, number, self.size) if rng else upsample(pictures / 255, self.size)
-                frames, longest = torch.from_numpy(found).to(device), int(np.ptp(found, axis=1).max())
-                flows = chain_flows(_measure(view), frames, len(recipe.model.history), longest)
-                views.append(Moments(self._encode(view), frames, flows))
+                moments = Moments(self._encode(view), frames, _measure(view, frames, len(recipe.model.history)))
+                if rng and recipe.backwards and len(frames := self._play(-clip.times[::-1], rng)):
+                    moments = _and_backwards(moments, view, frames)
+                views.append(moments)
         return views
 
 
@@ -188,7 +201,9 @@ class MovingStills:
         road_users = self._encode.road_users(upsample(pictures, self._size))
         clips = drive_into(pictures, road_users, self._size, self._frames, self._interval, generator)
         flows = chain_flows(clips.flows.flatten(0, 1), self._moments, len(recipe.model.history), self._frames - 1)
-        return Moments(self._encode(clips.frames.flatten(0, 1)), self._moments, flows)
+        frames = clips.frames.flatten(0, 1)
+        moments = Moments(self._encode(frames), self._moments, flows)
+        return _and_backwards(moments, frames, self._moments) if recipe.backwards else moments
 
 
 class TrainingMoments:

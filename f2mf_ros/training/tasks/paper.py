@@ -22,6 +22,22 @@ STATISTICS_FRAMES = 1024  # whose mean and variance normalise the features
 FLOW_TOLERANCE = 0.02  # cells. The loss is quadratic below it.
 FEW_CELLS = 8  # A class with fewer in a batch has a noisy IoU, and counts less.
 VALIDATION_BATCH = 16
+# The first scales of the fusion layer's inputs: of correlations at no offset, and of all that tells little of motion.
+NEAR_SCALE, OTHER_SCALE = 2.0, 0.2
+NEAR_VARIANCE = 1.5  # cells squared, of the bell from the one scale to the other
+CORRELATION_SHIFT = 1.5  # standard deviations, so that the first ReLU passes nearly all correlations
+
+
+@torch.no_grad()
+def _favour_near_correlations(model: FeatureForecaster) -> None:
+    """Most motion is under a cell, and shows in a few of the 755 inputs. Stressing them speeds up the first steps."""
+    offsets = torch.arange(model.config.window) - model.config.window // 2
+    bell = (-(offsets**2 + offsets[:, None] ** 2) / (2 * NEAR_VARIANCE)).exp().flatten()
+    scales = (OTHER_SCALE + (NEAR_SCALE - OTHER_SCALE) * bell).repeat(len(model.config.history) - 1)
+    for network in model.networks:
+        weight, bias = (network.get_parameter(f"shared.0.{name}") for name in ("weight", "bias"))
+        weight.fill_(OTHER_SCALE)
+        weight[-len(scales) :], bias[-len(scales) :] = scales, CORRELATION_SHIFT * scales
 
 
 def _flow_loss(flows: Tensor, known: Tensor, forward: bool) -> Tensor:
@@ -61,6 +77,8 @@ class PaperTask(Task):
             std, centre = torch.std_mean(features[:: 1 + len(features) // STATISTICS_FRAMES].float(), (0, 2, 3))
             self.model.mean.copy_(centre.view(-1, 1, 1))
             self.model.std.copy_(std.clamp_min(1e-3).view(-1, 1, 1))
+        if recipe.near_start and recipe.model.correlation:
+            _favour_near_correlations(self.model)
         self._deformable = [module for module in self.model.modules() if isinstance(module, DeformConv2d)]
         self.card = Card(
             kind="forecaster",
@@ -85,7 +103,7 @@ class PaperTask(Task):
     def _forecast(self, features: Tensor) -> FeatureForecast:
         """From a batch of moments' features. The first axis runs over moments and, within each, over horizons."""
         history = self.model.normalise(features[:, : len(self.recipe.model.history)])
-        return self.model.at_fixed_horizons(history, range(len(self.recipe.model.horizons)))
+        return self.model.at_fixed_horizons(history, range(len(self.recipe.model.horizons)), self.recipe.tied)
 
     def _decode(self, normalised: Tensor) -> Tensor:
         return self.data.encode.decode(normalised * self.model.std + self.model.mean)
@@ -116,6 +134,10 @@ class PaperTask(Task):
 
     def validate(self, device: torch.device) -> dict[str, float]:
         """Self-consistency: the forecast, and the copied present, against the future frame's segmentation."""
+        if self.recipe.tied:  # The checkpoint, which is saved next, needs the shared layers in every network.
+            first, *others = (network.get_submodule("shared") for network in self.model.networks)
+            for shared in others:
+                shared.load_state_dict(first.state_dict())
         held_out, classes, horizons = self.data.held_out, self.card.classes, self.recipe.model.horizons
         scores = [(Confusion(len(classes)), Confusion(len(classes))) for _ in horizons]
         stride = math.ceil(len(held_out.frames) / self.recipe.validation_samples)
