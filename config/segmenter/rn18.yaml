@@ -2,7 +2,7 @@
 base: default
 model:
   backbone: resnet18.tv_in1k
-  pixels: 245760  # 672x384 for a 16:9 camera, 576x416 for 4:3
+  pixels: 393216  # 832x480 for a 16:9 camera, 736x544 for 4:3
   feature_width: 128
   decoder_width: 128
   decoder_stages: 3

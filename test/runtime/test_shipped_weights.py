@@ -15,7 +15,7 @@ from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
 # The measured mIoU of the present and of each horizon. A test fails one point lower, and prints what it measured.
-STREET_MIOU = {"default": (84.3, 76.3, 64.6), "rn18": (62.8, 54.8, 46.4)}
+STREET_MIOU = {"default": (84.3, 76.3, 64.6), "rn18": (73.0, 67.4, 57.4)}
 CAMVID_MIOU = (71.9, 68.0, 58.1)
 
 
