@@ -35,7 +35,7 @@
 
     # Also publish optical flow. On a CPU it takes time from the forecasts while somebody subscribes to it.
     flow: false
-    # default, or a flow checkpoint: ours or a public FlowNet's.
+    # default, flownets, flownetc, or a flow checkpoint: ours or a public FlowNet's.
     flow_weights: default
     # Variational refinement of the optical flow.
     refine: true

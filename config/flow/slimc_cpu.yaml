@@ -1,4 +1,4 @@
-# The shipped FlowNetC's first stage. A CPU core takes half an hour.
+# The shipped FlowNetC's first stage, sized for a CPU.
 base: slims_cpu
 model:
   network: correlation

@@ -1,4 +1,4 @@
-# The shipped FlowNetS's first stage. A CPU core takes half an hour.
+# The shipped FlowNetS's first stage, sized for a CPU.
 base: slims
 steps: 7000
 batch: 12

@@ -20,7 +20,9 @@ Sources = Annotated[
 BackendName = Annotated[
     str, Option("--backend", help="torch, onnx (ONNX Runtime), or auto for the faster for each network.")
 ]
-FlowWeights = Annotated[str, Option(help="default, or a flow checkpoint: ours or a public FlowNet's.")]
+FlowWeights = Annotated[
+    str, Option(help="default, flownets, flownetc, or a flow checkpoint: ours or a public FlowNet's.")
+]
 Size = Annotated[str, Option(help="The camera's size, as WIDTHxHEIGHT.")]
 Cache = Annotated[Path, Option(help="Where tokens and features are kept.", show_default="the user's cache folder")]
 Workers = Annotated[int, Option(min=0, help="Processes that prepare batches; a GPU wants several.")]

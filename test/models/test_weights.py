@@ -28,10 +28,12 @@ def rewrite(path, **changes):
 
 def test_the_shipped_checkpoints_are_fp16_and_say_what_they_are():
     paths = list((SHARE / "weights").rglob("*.safetensors"))
-    assert {path.stem for path in paths} == {"teacher", "segmenter", "forecaster", "motion", "flow"}
-    assert sum(path.stat().st_size for path in paths) < 45e6
+    kinds = {kind: kind for kind in ("teacher", "segmenter", "forecaster", "motion", "flow")}
+    kinds |= {"flownets": "flow", "flownetc": "flow"}
+    assert {path.stem for path in paths} == kinds.keys()
+    assert sum(path.stat().st_size for path in paths) < 50e6
     for path in paths:
-        checkpoint = load_checkpoint(path, path.stem)
+        checkpoint = load_checkpoint(path, kinds[path.stem])
         card = checkpoint.card
         assert len(card.classes.names) == len(card.classes.colors) == (0 if card.kind in ("flow", "motion") else 11)
         assert card.training["data"] and card.training["recipe"] and card.scores

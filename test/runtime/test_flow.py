@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from f2mf_ros.datasets.synthetic.textures import blotches
 from f2mf_ros.errors import F2MFError
 from f2mf_ros.io.flow_files import read_flow
 from f2mf_ros.io.sources import open_source
+from f2mf_ros.models.flow.weights import find_flow_weights
 from f2mf_ros.runtime import FlowEstimator
 from f2mf_ros.runtime.variational import refined
 from support.command import f2mf
@@ -96,3 +98,29 @@ def test_the_shipped_flow_on_real_pairs(data, tmp_path):
         assert errors["zero flow"] == pytest.approx(zero, abs=0.02)
         assert errors["flow"] <= most
         assert name == "chairs" or errors["without refinement"] <= zero / 2
+
+
+def test_a_folder_with_the_name_of_shipped_weights_is_not_passed_over(tmp_path, monkeypatch):
+    (tmp_path / "flownets").mkdir()
+    shutil.copy(find_flow_weights("default"), tmp_path / "flownets")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(F2MFError, match=r"write \./flownets"):
+        find_flow_weights("flownets")
+    assert find_flow_weights("./flownets").resolve().parent == tmp_path / "flownets"
+
+
+@pytest.mark.parametrize("weights", ["flownets", "flownetc"])
+def test_the_paper_s_networks_follow_the_street(weights):
+    estimate, truth = FlowEstimator("cpu", weights=weights), street((180, 320)).flow(0, 0.1)
+    pictures = [frame.rgb for frame in street_frames(2, (180, 320))]
+    alone, refined = (np.linalg.norm(estimate(*pictures, refine) - truth, axis=2).mean() for refine in (False, True))
+    assert refined < alone < 0.6 * np.linalg.norm(truth, axis=2).mean()
+
+
+@pytest.mark.parametrize("weights", ["flownets", "flownetc"])
+def test_the_paper_s_networks_on_real_pairs(data, tmp_path, weights):
+    assert f2mf("evaluate", data / "flow", "--flow-weights", weights, "--json", tmp_path / "scores.json") is None
+    for name, report in json.loads((tmp_path / "scores.json").read_text())["flow"].items():
+        errors = {method: e["endpoint"] for method, e in report["methods"].items()}
+        assert errors["without refinement"] < (1.5 if name.endswith("middlebury") else errors["zero flow"])
+        assert errors["flow"] < 1.5 * errors["DIS medium"]

@@ -15,7 +15,8 @@ from f2mf_ros.system.resources import SHARE
 
 FlowNetwork = FlowNet | PyramidFlowNet
 
-SHIPPED = {"default": "flow.safetensors"}  # in weights/
+# Files in weights/, by name.
+SHIPPED = {"default": "flow.safetensors", "flownets": "flownets.safetensors", "flownetc": "flownetc.safetensors"}
 FLOWNETPYTORCH_MEAN = (0.411, 0.432, 0.45)
 # Both public layouts keep the layer names of the original Caffe model.
 PUBLIC_NAMES = {
@@ -67,6 +68,8 @@ def _public_checkpoint(path: Path) -> Checkpoint:
 
 def find_flow_weights(name: str | Path) -> Path:
     """The file that `name` means: a shipped one, a folder made by `f2mf train flow`, or a checkpoint."""
+    if name in SHIPPED and Path(name, "flow.safetensors").exists():
+        raise F2MFError(f"{name} names both shipped flow weights and a folder here: write ./{name}, or rename it")
     path = SHARE / "weights" / SHIPPED[str(name)] if name in SHIPPED else Path(name).expanduser()
     if not path.exists():
         raise F2MFError(f"the flow weights {name} do not exist: give {', '.join(SHIPPED)}, a checkpoint or its folder")

@@ -99,7 +99,9 @@ class ForecasterParameters(HorizonParameters, PipelineParameters):
 
 
 class FlowParameters(StampParameters, DeviceParameters):
-    flow_weights: str = Field("default", description="`default`, or a flow checkpoint: ours or a public FlowNet's.")
+    flow_weights: str = Field(
+        "default", description="`default`, `flownets`, `flownetc`, or a flow checkpoint: ours or a public FlowNet's."
+    )
     refine: bool = Field(True, description="Variational refinement of the optical flow, which runs on the CPU.")
 
 
