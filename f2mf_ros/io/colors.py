@@ -41,9 +41,16 @@ def grid(panels: Sequence[tuple[str, np.ndarray]], columns: int = 0) -> np.ndarr
         top, left = i // columns * height, i % columns * width
         panel = sheet[top : top + height, left : left + width]
         panel[:] = picture
-        for color, thickness in (((0, 0, 0), 4), ((255, 255, 255), 1)):
-            cv2.putText(panel, title, (10, 26), cv2.FONT_HERSHEY_DUPLEX, 0.7, color, thickness, cv2.LINE_AA)
+        write_outlined(panel, title, 10, 26, 0.7, cv2.FONT_HERSHEY_DUPLEX)
     return sheet
+
+
+def write_outlined(
+    picture: np.ndarray, text: str, x: float, y: float, size: float = 0.45, font: int = cv2.FONT_HERSHEY_SIMPLEX
+) -> None:
+    """White text with a black edge. The edge is shifted copies, because OpenCV 5 sets thicker text wider."""
+    for right, down, grey in ((-1, -1, 0), (1, -1, 0), (-1, 1, 0), (1, 1, 0), (0, 0, 255)):
+        cv2.putText(picture, text, (round(x) + right, round(y) + down), font, size, (grey,) * 3, 1, cv2.LINE_AA)
 
 
 def side_by_side(

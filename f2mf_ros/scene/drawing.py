@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
+from f2mf_ros.io.colors import write_outlined
 from f2mf_ros.scene.markers import BONNET, GREY, VEHICLE, WHITE, caption
 from f2mf_ros.scene.results import Scene
 
@@ -23,11 +24,6 @@ _PALETTE[:101] = np.linspace(FREE, TAKEN, 101)
 def _lighter(color: tuple[int, int, int]) -> tuple[int, ...]:
     """Dark class colours, such as a car's, are hard to see as thin lines."""
     return tuple((2 * value + 255) // 3 for value in color)
-
-
-def _write(picture: np.ndarray, text: str, x: float, y: float, size: float = 0.45) -> None:
-    for color, thickness in (((0, 0, 0), 3), (WHITE, 1)):
-        cv2.putText(picture, text, (round(x), round(y)), cv2.FONT_HERSHEY_SIMPLEX, size, color, thickness, cv2.LINE_AA)
 
 
 def _rectangle(picture: np.ndarray, corners: np.ndarray, color: tuple[int, ...], thickness: int) -> None:
@@ -52,7 +48,7 @@ def draw_objects(
             _rectangle(picture, future, WHITE, thickness // 2)
             feet = [(round(corners[:, 0].mean()), round(corners[1, 1])) for corners in (box, future)]
             cv2.line(picture, feet[0], feet[1], WHITE, thickness // 2, cv2.LINE_AA)
-        _write(picture, caption(now), box[0, 0], box[0, 1] - 4, height / 800)
+        write_outlined(picture, caption(now), box[0, 0], box[0, 1] - 4, height / 800)
     return picture
 
 
@@ -63,7 +59,7 @@ def draw_from_above(scene: Scene, horizon: float, colors: Colors, size: tuple[in
     if grid is None or camera is None or camera.pose is None:
         picture: np.ndarray = np.full((height, width, 3), UNSEEN, np.uint8)
         for i, line in enumerate(textwrap.wrap(scene.status.error or scene.status.missing, max(width // 9, 8))):
-            _write(picture, line, 10, height / 2 + 20 * i)
+            write_outlined(picture, line, 10, height / 2 + 20 * i)
         return picture
 
     scale, place = height / METRES_SHOWN, camera.pose[:2, 3]
@@ -79,7 +75,7 @@ def draw_from_above(scene: Scene, horizon: float, colors: Colors, size: tuple[in
     for metres in range(RING_METRES, int(METRES_SHOWN), RING_METRES):
         cv2.circle(picture, pixels(place).tolist(), round(metres * scale), (128, 132, 140), 1, cv2.LINE_AA)
         x, y = pixels(np.add(place, (0, -metres - 0.3)))
-        _write(picture, f"{metres} m", x, y, 0.4)
+        write_outlined(picture, f"{metres} m", x, y, 0.4)
     front, side = place[0] + BONNET, VEHICLE[1] / 2
     _rectangle(picture, pixels(np.array([(front, side), (front - VEHICLE[0], -side)])), GREY, -1)
     for now, later in zip(scene.objects(), scene.objects(horizon), strict=True):

@@ -13,6 +13,7 @@ WIDEST_ANGLE = np.radians(115)  # from the optical axis, for a fisheye
 WIDEST_SLOPE = 6.0  # the tangent of that angle for any other lens: 80 degrees
 TABLE_SIZE = 512
 UNDISTORTION = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-2)  # OpenCV's five steps miss wide lenses
+_undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 4's name, and OpenCV 5's
 
 
 def _rising(values: np.ndarray) -> int:
@@ -58,7 +59,7 @@ class Lens:
             return rays
         if len(self._distortion) and points.size:
             flat = np.asarray(pixels, np.float64).reshape(-1, 1, 2)
-            points = cv2.undistortPointsIter(flat, self.k, self._distortion, NO_ARRAY, NO_ARRAY, UNDISTORTION)
+            points = _undistort(flat, self.k, self._distortion, R=NO_ARRAY, P=NO_ARRAY, criteria=UNDISTORTION)
         rays[..., :2] = points.reshape(pixels.shape)
         return rays / np.sqrt(np.einsum("...i,...i", rays, rays))[..., None]
 
