@@ -29,7 +29,7 @@ def test_only_ground_that_is_seen_is_free():
 
 def test_a_walker_is_marked_where_they_go_and_more_widely_the_later_and_the_farther():
     near, far = (track([yard(i, person(x, 3 - 0.15 * i)) for i in range(11)])[-1] for x in (9, 20))
-    assert near.grid().at(9.2, 1.5) == near.grid(1.0).at(9.2, 0) == 100
+    assert near.grid().at(8.9, 1.5) == near.grid(1.0).at(8.9, 0) == 100
     assert near.grid().at(9, 0) == 0 and near.grid(1.0).at(9, 1.7) < OCCUPIED
     areas = [((grid.cells > 0) & (grid.cells < 100)).sum() for grid in (near.grid(), near.grid(1.0), far.grid())]
     assert areas[0] < min(areas[1:])

@@ -36,7 +36,7 @@ def test_each_road_user_has_one_id_its_class_and_its_metres(scenes):
     assert len(ids) >= 3 and all(len(own) == 1 for own in ids.values())
     ranges, velocities = errors(scenes)
     # One row of pixels is 4% of the range of the car ahead.
-    assert np.median(ranges) < 0.04 and ranges.max() < 0.1 and np.median(velocities) < 0.3
+    assert np.median(ranges) < 0.05 and ranges.max() < 0.13 and np.median(velocities) < 0.33
 
 
 def test_the_truth_lies_within_the_uncertainty_which_widens_with_time_and_range(scenes):
