@@ -66,7 +66,8 @@ class LabelledSet:
                 f"{annotation} must hold one class id for each of {rgb.shape[:2]} pixels, not {stored.shape}"
             )
         table = np.full(256, UNLABELLED, np.uint8)
-        table[list(self.stored_names)] = [class_id(name, self.classes) for name in self.stored_names.values()]
+        ids = [class_id(name, self.classes) for name in self.stored_names.values()]
+        table[list(self.stored_names)] = np.array(ids, np.uint8)
         return rgb, table[stored]
 
     def mapped(self, classes: Classes) -> "LabelledSet":

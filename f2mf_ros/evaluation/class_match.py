@@ -39,7 +39,7 @@ def _ids(source: Classes, target: Classes) -> list[int | None]:
 
 def _table(ids: list[int] | list[int | None]) -> np.ndarray:
     table = np.full(256, UNLABELLED, np.uint8)
-    table[: len(ids)] = ids
+    table[: len(ids)] = np.array(ids, np.uint8)
     return table
 
 

@@ -128,8 +128,8 @@ class RoadUserScorer:
         stray = marked & ~reference.allowed(self._size)
         self._checked[group] += 1
         counts.frames += 1
-        counts.marked_pixels += np.count_nonzero(marked)
-        counts.stray_pixels += np.count_nonzero(stray)
+        counts.marked_pixels += int(np.count_nonzero(marked))
+        counts.stray_pixels += int(np.count_nonzero(stray))
         for seen in objects:
             pixels, wrong = (np.count_nonzero(mask[window(seen.box)]) for mask in (marked, stray))
             if is_large_enough(seen.box, self._size) and wrong > (1 - SUPPORTED) * pixels:

@@ -88,7 +88,7 @@ def measure_movements(instances: Instances, rays: np.ndarray, found: np.ndarray,
     now, before = both[:, :, 0], both[:, :, 1]
     x, y, z = before[..., 0], before[..., 1], before[..., 2]
     count, points = x.shape
-    terms = np.zeros((count, 2, points, 3))
+    terms: np.ndarray = np.zeros((count, 2, points, 3))
     terms[:, 0, :, 0], terms[:, 0, :, 1] = -y, x
     terms[:, 1, :, 0], terms[:, 1, :, 1], terms[:, 1, :, 2] = z * x, z * y, -1
     flow = np.stack([now[..., 1] * x - now[..., 0] * y, z * (now[..., 0] * x + now[..., 1] * y) - now[..., 2]], 1)

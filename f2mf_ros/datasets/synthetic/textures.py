@@ -11,7 +11,7 @@ DARK, WHITE = (22, 22, 25, 255), (225, 225, 220, 255)
 
 
 def _color(rng: Rng, choices: Sequence[tuple[int, int, int]]) -> Color:
-    rgb = np.array(choices[rng.integers(len(choices))]) * rng.uniform(0.8, 1.15)
+    rgb = np.array(choices[int(rng.integers(len(choices)))]) * rng.uniform(0.8, 1.15)
     return (*rgb.clip(0, 255).astype(int).tolist(), 255)
 
 
