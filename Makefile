@@ -5,7 +5,7 @@ SOURCES := $(shell find $(PACKAGE) -type f -not -name '*.pyc' -not -name '* *')
 
 .PHONY: setup demo test lint
 
-# make setup [PYTHON=python3.11] [EXTRAS="report train dev"]; a car needs none of the extras
+# make setup [PYTHON=python3.12] [EXTRAS="report train dev"]; a car needs none of the extras
 setup: .venv/built
 
 # make demo [SOURCE=bag|video|folder] [TOPIC=/camera/image] [FPS=30]
@@ -20,7 +20,7 @@ test: setup
 lint: setup
 	$(IN_ENV) ruff check . && ruff format --check . && mypy && lint-imports
 
-.venv/env.sh: scripts/setup.sh scripts/keep_installed.py $(wildcard requirements*.txt scripts/ros-wheels*.txt)
+.venv/env.sh: .python-version scripts/setup.sh scripts/keep_installed.py $(wildcard requirements*.txt scripts/ros-wheels*.txt)
 	scripts/setup.sh
 
 # From a copy, because CMake refuses NumPy's headers in a .venv/ that is inside the source folder.

@@ -17,7 +17,7 @@ setup(
     version=manifest.findtext("version"),
     description=manifest.findtext("description"),
     license=manifest.findtext("license"),
-    python_requires=">=3.10",
+    python_requires=">=3.10",  # Humble's
     packages=find_packages(include=["f2mf_ros*"]),
     package_data={"f2mf_ros": ["share/**/*"]},
     install_requires=requirements("requirements.txt"),

@@ -3,7 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=$PWD/.venv
-python=${PYTHON:-python3}
 pip=("$venv/bin/python" -m pip install --quiet)
 requirements=()
 for extra in ${EXTRAS-report train dev}; do requirements+=(-r "requirements-$extra.txt"); done
@@ -14,6 +13,7 @@ for extra in ${EXTRAS-report train dev}; do requirements+=(-r "requirements-$ext
 prepend() { [ -z "$2" ] || printf 'export %s=%q${%s:+:$%s}\n' "$1" "$2" "$1" "$1"; }
 
 with_sourced_ros() {
+  local python=${PYTHON:-python3}
   [ -x "$venv/bin/pip" ] || "$python" -m venv --system-site-packages "$venv"
   # Jetson's torch is a special build, and NumPy 2 breaks cv_bridge.
   "$python" scripts/keep_installed.py "$venv"
@@ -25,8 +25,9 @@ with_sourced_ros() {
 }
 
 with_ros_wheels() {
-  if ! "$python" -c 'import platform, sys; sys.exit(platform.machine() != "x86_64" or sys.version_info >= (3, 13))'; then
-    echo "The ROS wheels need x86-64 and Python 3.12 or older: source a ROS 2, or run make with PYTHON=python3.11." >&2
+  local python=${PYTHON:-python$(<.python-version)}
+  if ! "$python" -c 'import platform, sys; sys.exit(platform.machine() != "x86_64" or sys.version_info >= (3, 15))'; then
+    echo "The ROS wheels need x86-64 and Python 3.14 or older: source a ROS 2, install python3.14, or run make with PYTHON=python3.12." >&2
     exit 1
   fi
   [ -x "$venv/bin/pip" ] || "$python" -m venv "$venv"
@@ -41,7 +42,7 @@ with_ros_wheels() {
     prepend CMAKE_PREFIX_PATH "$venv"
     prepend LD_LIBRARY_PATH "$libraries"
     # The last of these stops the wheels from starting every Python twice.
-    echo "export ROS_DISTRO=jazzy ROS_VERSION=2 ROS_PYTHON_VERSION=3 _ROS_WHEELS_BOOTSTRAP_COMPLETE=1"
+    echo "export ROS_DISTRO=kilted ROS_VERSION=2 ROS_PYTHON_VERSION=3 _ROS_WHEELS_BOOTSTRAP_COMPLETE=1"
   } >"$venv/ros.sh"
 }
 
