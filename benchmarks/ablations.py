@@ -1,12 +1,13 @@
 """Train the variants of the F2MF paper's Tables 3 to 5 side by side, print docs/ablations.md's tables, draw Figure 6.
 
-python benchmarks/ablations.py DATA OUT [--minutes 5] [--seeds 2]    # DATA holds drives/, camvid/, kitti/ and bdd/
+python benchmarks/ablations.py DATA OUT [--seeds 2] [--minutes M]    # DATA holds drives/, camvid/, kitti/ and bdd/
 
-All variants share one set of features and take their steps in turns, so each gets the same number. It needs a GPU.
+All variants share one set of features and take their steps in turns, so each gets the same number.
 """
 
 import json
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -201,7 +202,7 @@ def figure_6(seeds: Sequence[dict[str, np.ndarray]], horizons: Sequence[float], 
 def main(
     data: Path,
     out: Path,
-    minutes: float = 5,
+    minutes: float = math.inf,
     seeds: int = 2,
     weights: str = "default",
     device: str = "auto",
