@@ -5,7 +5,7 @@ model:
   correlation_width: 32
   window: 5
 tied: false  # F2F needs all its layers to move things by each horizon's amount.
-backwards: false  # It would take from the variants without correlation what they can learn: that cars drive forwards.
+backwards: false  # Variants without correlation depend on the prior that the camera moves forwards.
 still_rounds: 32
 rigid_until: 0.75
 flow_loss: 0
