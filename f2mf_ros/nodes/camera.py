@@ -93,8 +93,8 @@ class CameraNode(BaseNode[CameraParameters]):
         watch.lap("queue")
         if frame.camera is None:
             frame = replace(frame, **self._geometry.at(frame.stamp_ns, frame.frame_id, check_picture(frame.rgb)))
-        if self._breaks != self._input.breaks:
-            self._breaks = self._input.breaks
+        if self._breaks != arrival.breaks:
+            self._breaks = arrival.breaks
             pipeline.cut()
         observation = pipeline.observe(frame)
         watch.lap("encode")

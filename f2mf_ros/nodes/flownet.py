@@ -61,7 +61,7 @@ class FlowNode(BaseNode[FlowParameters]):
         self.set_fault(finding.fault)
         if finding.fault or finding.repeated:
             return
-        camera = frame.frame_id, frame.rgb.shape, finding.shot, self._input.breaks
+        camera = frame.frame_id, frame.rgb.shape, finding.shot, arrival.breaks
         if earlier := self._pairing.push(frame.stamp_ns, frame, camera):
             self._jobs.submit(partial(self._estimate, earlier[1], arrival))
 

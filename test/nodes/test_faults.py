@@ -1,5 +1,6 @@
 """What cameras and clocks do wrong, and what the nodes say about it."""
 
+import threading
 import time
 from dataclasses import replace
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from f2mf_ros.io.messages import stamp_ns
 from f2mf_ros.msg import Flow, Forecast
 from f2mf_ros.nodes.support import publishers
+from f2mf_ros.nodes.support.devices import device_worker
 from f2mf_ros.nodes.support.node import every
 from f2mf_ros.nodes.support.outputs import FILL
 from support.drives import MS, street_frames
@@ -117,6 +119,32 @@ def test_the_history_starts_again_with_another_publisher_though_its_frames_follo
     assert stamps(forecasts) == [frames[3].stamp_ns, frames[7].stamp_ns]  # A forecast takes four frames.
     until(lambda: stamps(flows[-1:]) == [frames[6].stamp_ns])
     assert frames[3].stamp_ns not in stamps(flows)  # A flow has the stamp of its earlier frame.
+
+
+@pytest.mark.parametrize("executables", [["perception_node"], ["camera_node", "forecaster_node"]])
+def test_the_history_starts_again_if_the_stamps_jump_while_inference_is_busy(probe, tiny_weights, executables):
+    frames, forecasts = street_frames(8), probe.listen("forecast/t180", Forecast)
+    for executable in executables:
+        probe.start(executable, weights=tiny_weights)
+    camera = Camera(probe)
+    for number, frame in enumerate(frames[:4], 1):
+        camera.send(image_of(frame))
+        probe.status("forecaster", frames_received=str(number))
+    until(lambda: forecasts)
+    busy, done = threading.Event(), threading.Event()
+    device_worker("auto").submit("another camera", lambda: busy.set() or done.wait())
+    try:
+        until(busy.is_set)
+        camera.publisher.publish(image_of(frames[4], frames[4].stamp_ns + 2000 * MS))
+        camera.publisher.publish(image_of(frames[4]))  # It takes the other's place, and seems to follow the fourth.
+        probe.status("camera", frames_skipped="1")
+    finally:
+        done.set()
+    for number, frame in enumerate(frames[5:], 5):
+        probe.status("forecaster", frames_received=str(number))
+        camera.send(image_of(frame))
+    until(lambda: stamps(forecasts[-1:]) == [frames[7].stamp_ns])
+    assert stamps(forecasts) == [frames[3].stamp_ns, frames[7].stamp_ns]
 
 
 @pytest.mark.parametrize(

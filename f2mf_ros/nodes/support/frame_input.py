@@ -14,6 +14,7 @@ from f2mf_ros.nodes.support.image_topic import CameraSubscription
 from f2mf_ros.nodes.support.node import DISCOVERY_S, BaseNode
 from f2mf_ros.nodes.support.stopwatch import Stopwatch
 from f2mf_ros.nodes.support.worker import worker_named
+from f2mf_ros.runtime.stamps import StampJudge
 
 CLOCK_TOLERANCE_S = 1.0
 CLOCK_FRAMES = 5  # in a row that are off the clock. When a bag loops, a frame can come just before its /clock.
@@ -25,6 +26,7 @@ class Arrival:
     frame: Frame
     camera_stamp_ns: int  # on the camera's own message. The frame's differs if it was stamped on arrival.
     watch: Stopwatch
+    breaks: int  # Two frames that differ in this count do not follow one another, whatever their stamps say.
 
 
 class FrameInput:
@@ -42,6 +44,7 @@ class FrameInput:
         self._decoder = worker_named(f"decoding for {node.get_fully_qualified_name()}")
         self.on_stamp: Callable[[int], None] = lambda stamp: None  # called also for a frame that is then skipped
         self._stamps: deque[tuple[int, int]] = deque(maxlen=STAMPS_KEPT)  # the camera's and ours
+        self._stamp_judge, self._stamp_jumps = StampJudge(), 0
         self._frames_off_the_clock = 0
         self._wanted_since = time.monotonic()
         self._camera = CameraSubscription(
@@ -54,6 +57,7 @@ class FrameInput:
         if not self._wanted():
             return
         watch, stamp = Stopwatch(), self._note_arrival(picture.stamp_ns)
+        breaks = self._count_breaks(stamp)
 
         def decode() -> None:
             watch.lap("queue")
@@ -63,14 +67,21 @@ class FrameInput:
                 self._node.reject(error)
             else:
                 watch.lap("decode")
-                self._on_frame(Arrival(frame, picture.stamp_ns, watch))
+                self._on_frame(Arrival(frame, picture.stamp_ns, watch, breaks))
 
         self._node.health.counts["frames_skipped"] += self._decoder.submit(self, decode)
 
     def _on_shared_frame(self, frame: Frame) -> None:
-        self._on_frame(
-            Arrival(replace(frame, stamp_ns=self._note_arrival(frame.stamp_ns)), frame.stamp_ns, Stopwatch())
-        )
+        stamp = self._note_arrival(frame.stamp_ns)
+        self._on_frame(Arrival(replace(frame, stamp_ns=stamp), frame.stamp_ns, Stopwatch(), self._count_breaks(stamp)))
+
+    def _count_breaks(self, stamp: int) -> int:
+        """Call it with every frame, skipped or not. The count grows with a new publisher, and when the stamps jump.
+
+        If they step back while inference is busy, the next frame that is processed can seem to follow the last.
+        """
+        self._stamp_jumps += self._stamp_judge.judge(stamp).reset
+        return (self._channel or self._camera).breaks + self._stamp_jumps
 
     def _note_arrival(self, camera_stamp: int) -> int:
         """Returns the stamp that the frame is to have."""
@@ -95,11 +106,6 @@ class FrameInput:
     def stamp_for(self, camera_stamp: int) -> int:
         """The stamp that the latest frame with this stamp of the camera's was given."""
         return dict(self._stamps.copy()).get(camera_stamp, camera_stamp)
-
-    @property
-    def breaks(self) -> int:
-        """It grows when the topic has several publishers, or a new one, whose stamps may follow on by chance."""
-        return (self._channel or self._camera).breaks
 
     def problem(self) -> Status | None:
         """Call about once a second."""
