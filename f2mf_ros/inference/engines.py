@@ -59,6 +59,11 @@ class Runtime(ABC):
 
     name: str
 
+    @property
+    def target(self) -> str:
+        """What its engines are made for. One that was made for another target is never loaded."""
+        return self.name
+
     def build(self, folder: Path) -> None:  # noqa: B027
         """Adds to the folder's `MODEL` whatever is slow to make from it."""
 
@@ -126,7 +131,7 @@ class EngineStage:
             _compare(engine(*inputs), expected, graph.outputs)
             return engine
 
-        key = digest(self._fingerprint, graph.name, graph.variant, str(shapes), runtime.name, _version())
+        key = digest(self._fingerprint, graph.name, graph.variant, str(shapes), runtime.target, _version())
         cached = CACHE / "engines" / key
         try:
             if cached.exists():

@@ -18,7 +18,7 @@ from f2mf_ros.inference.checks import proven
 from f2mf_ros.inference.cpu import has_bf16
 from f2mf_ros.inference.graphs import Graph, SegmenterGraph
 from f2mf_ros.inference.onnx_session import CUDA, TENSORRT, new_session
-from f2mf_ros.inference.openvino_backend import has_openvino
+from f2mf_ros.inference.openvino_backend import OpenVino, has_openvino
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 1)
 IMAGE = torch.rand(1, 3, 160, 224, generator=torch.Generator().manual_seed(0))
@@ -122,6 +122,21 @@ def test_a_large_graph_of_coordinates_runs_in_openvino_with_all_its_digits(caplo
         torch.testing.assert_close(tuple(run(*inputs)), Coordinates()(*inputs), atol=1e-3, rtol=0)
         assert caplog.text.count("building the moves") == engines_built
     assert "failed" not in caplog.text
+
+
+@pytest.mark.skipif(not has_openvino(), reason="OpenVINO is only for x86")
+def test_openvino_compiles_a_graph_once_for_each_kind_of_processor(monkeypatch):
+    compiled, build = [], OpenVino.build
+    monkeypatch.setattr(OpenVino, "build", lambda runtime, folder: compiled.append(folder) or build(runtime, folder))
+
+    def start():
+        stage = engines.EngineStage(SegmenterGraph(Small(0)), "", OpenVino(bf16=False), pytest.fail)
+        torch.testing.assert_close(tuple(stage(IMAGE)), Small(0)(IMAGE), atol=1e-4, rtol=0)
+        return len(compiled)
+
+    assert [start(), start()] == [1, 1]
+    monkeypatch.setattr(OpenVino, "target", "another processor")
+    assert start() == 2
 
 
 # As onnxruntime-gpu is reported to behave: it lists TensorRT always, and without its libraries it takes the next one.
