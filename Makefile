@@ -12,10 +12,11 @@ setup: .venv/built
 demo: setup
 	@$(IN_ENV) python -m f2mf_ros.nodes.demo demo.mp4 "$$SOURCE" "$$TOPIC" "$$FPS"
 
-# make test [JOBS=2]; each process has one thread, and runs whole files so that their fixtures are made once
+# make test [JOBS=2]; each process has one thread, and runs whole files so that their fixtures are made once.
+# xdist's own order would leave the files with few tests to the end, and those are the slowest.
 JOBS ?= 2
 test: setup
-	$(IN_ENV) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 python -m pytest -p xdist -n $(JOBS) --dist loadfile
+	$(IN_ENV) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 python -m pytest -p xdist -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(IN_ENV) ruff check . && ruff format --check . && mypy && lint-imports

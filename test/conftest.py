@@ -6,8 +6,10 @@ import pytest
 from hypothesis import settings
 
 # Before the package is imported, so that the tests and their subprocesses leave the user's cache alone.
-CACHE = TemporaryDirectory(prefix="f2mf-test-")
-os.environ["XDG_CACHE_HOME"] = CACHE.name
+# The workers of a parallel run inherit this one, so each engine is built once.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    CACHE = TemporaryDirectory(prefix="f2mf-test-")
+    os.environ["XDG_CACHE_HOME"] = CACHE.name
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

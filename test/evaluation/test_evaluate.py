@@ -152,17 +152,3 @@ def test_what_cannot_be_scored_is_explained(tiny_weights, tmp_path):
     camvid = write_camvid(tmp_path, 2)
     options = ["--labels", "trainannot", "--classes", ",".join("abcdefghijk"), *PLAIN]
     assert "none of the model's classes" in f2mf("evaluate", camvid / "train", *options)
-
-
-def test_the_shipped_segmenter_on_camvid_test(pipeline, data):
-    assert evaluate(pipeline, open_material(str(data / "camvid" / "test"), ReadOptions()))["present"]["all"] >= 55
-
-
-def test_the_shipped_forecaster_on_camvid_val(data):
-    report = evaluate(Pipeline((0.2, 0.533)), open_material(str(data / "camvid" / "val"), ReadOptions(fps=15)))
-    for horizon, margin in zip(report["horizons"], (5, 3), strict=True):
-        methods = horizon["methods"]
-        assert horizon["frames"] == 84
-        assert methods["forecast"]["all"] > methods["flow warp"]["all"]
-        assert all(methods["forecast"][group] >= methods["copy last"][group] + margin for group in ("all", "moving"))
-        assert horizon["calibration_error"] == pytest.approx(0, abs=0.05)

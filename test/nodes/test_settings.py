@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import time
 from itertools import cycle
 from pathlib import Path
@@ -198,7 +199,8 @@ def test_doctor_checks_the_machine_and_a_video_topic(probe, tiny_weights):
     stamped = lambda: CompressedImage(header=FILL.header(time.time_ns(), ""), format="h265", data=next(encoded)[1])  # noqa: E731
     timer = every(probe, 0.05, lambda: publisher.publish(stamped()))
     well = probe.run("f2mf", "doctor", "--topic", topic, "--weights", tiny_weights)
-    ill = probe.run("f2mf", "doctor", "--topic", "/wrong", "--weights", "nowhere")
+    impatient = "from f2mf_ros.nodes import doctor; doctor.LISTEN_S = 3; from f2mf_ros.cli.main import main; main()"
+    ill = probe.run(sys.executable, "-c", impatient, "doctor", "--topic", "/wrong", "--weights", "nowhere")
     assert (well.popen.wait(PATIENCE_S), ill.popen.wait(PATIENCE_S)) == (0, 1)
     timer.cancel()
     checks = [line[5:14].strip() for line in well.log.splitlines() if line[:4] in ("ok  ", "note")]

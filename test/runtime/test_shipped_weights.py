@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from f2mf_ros.datasets.labelled import find_labelled
-from f2mf_ros.frame import NS_PER_S
+from f2mf_ros.evaluation.scoring import evaluate
+from f2mf_ros.evaluation.sequences import open_material
+from f2mf_ros.frame import ReadOptions
 from f2mf_ros.inference.backends import Backend
 from f2mf_ros.inference.fast import optimise
 from f2mf_ros.ops.confusion import Confusion
@@ -16,7 +17,7 @@ from support.drives import MS, street, street_frames
 SIZE = (360, 640)
 # The measured mIoU of the present and of each horizon. A test fails one point lower, and prints what it measured.
 STREET_MIOU = {"default": (84.3, 76.3, 64.6), "rn18": (73.0, 67.4, 57.4)}
-CAMVID_MIOU = (71.9, 68.0, 58.1)
+CAMVID_VAL_MIOU, CAMVID_TEST_MIOU = (72.0, 68.0, 58.2), 68.8
 
 
 def last(pipeline, frames):
@@ -24,7 +25,7 @@ def last(pipeline, frames):
 
 
 def assert_within_a_point(scores, measured):
-    figures = tuple(round(score.miou(), 1) for score in scores)
+    figures = tuple(round(score, 1) for score in scores)
     assert min(np.subtract(figures, measured)) > -1, f"measured {figures}"
 
 
@@ -38,19 +39,25 @@ def test_the_weights_keep_their_scores_on_the_street(pipeline, weights):
         if i >= 3:
             for score, ahead, shown in zip(scores, (0, 1, 3), (result, *result.forecasts), strict=True):
                 score.add(truth[i + ahead], shown.labels)
-    assert_within_a_point(scores, STREET_MIOU[weights])
+    assert_within_a_point([score.miou() for score in scores], STREET_MIOU[weights])
 
 
-def test_the_default_weights_keep_their_scores_on_camvid(pipeline, data):
-    drive, scores = find_labelled(data / "camvid/val"), [Confusion(11) for _ in range(3)]
-    frames = [drive[i] for i in range(len(drive))]
-    pipeline = Pipeline((3 / 15, 8 / 15), engine=pipeline.engine)
-    for i, (rgb, _) in enumerate(frames[:93]):
-        result = pipeline.step(rgb, round(i * NS_PER_S / 15))
-        if i >= 9:
-            for score, ahead, shown in zip(scores, (0, 3, 8), (result, *result.forecasts), strict=True):
-                score.add(frames[i + ahead][1], shown.labels)
-    assert_within_a_point(scores, CAMVID_MIOU)
+def test_the_default_segmenter_keeps_its_score_on_camvid_test(pipeline, data):
+    report = evaluate(pipeline, open_material(str(data / "camvid/test"), ReadOptions()))
+    assert_within_a_point([report["present"]["all"]], [CAMVID_TEST_MIOU])
+
+
+def test_the_default_weights_keep_their_scores_and_their_lead_on_camvid_val(pipeline, data):
+    material = open_material(str(data / "camvid/val"), ReadOptions(fps=15))
+    near, far = evaluate(Pipeline((0.2, 0.533), engine=pipeline.engine), material)["horizons"]
+    scores = near["methods"]["oracle"], near["methods"]["forecast"], far["methods"]["forecast"]
+    assert_within_a_point([score["all"] for score in scores], CAMVID_VAL_MIOU)
+    for horizon, margin in ((near, 5), (far, 3)):
+        methods = horizon["methods"]
+        assert horizon["frames"] == 84
+        assert methods["forecast"]["all"] > methods["flow warp"]["all"]
+        assert all(methods["forecast"][group] >= methods["copy last"][group] + margin for group in ("all", "moving"))
+        assert horizon["calibration_error"] == pytest.approx(0, abs=0.05)
 
 
 def test_maps_and_flow_are_right_on_the_street(pipeline):
