@@ -49,7 +49,10 @@ class Backend:
     def description(self) -> str:
         if self._runtime is None:
             return "plain path" if self.name == PLAIN else "fast path on torch"
-        return f"fast path on {self._runtime.name}" + " and torch" * (self.name == "auto")
+        if self.name != "auto":
+            return f"fast path on {self._runtime.name}"
+        also_openvino = self.device.type == "cpu" and has_openvino() and not isinstance(self._runtime, OpenVino)
+        return f"fast path on {self._runtime.name}{', OpenVINO' * also_openvino} and torch"
 
     def _on_torch(self, graph: Graph) -> Stage:
         graph = optimise(graph, half=self.device.type == "cuda").to(self.device)
