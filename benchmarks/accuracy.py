@@ -4,7 +4,7 @@ python benchmarks/accuracy.py DATA [--weights NAME] [--only camvid --only people
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,8 @@ CAMVID = ReadOptions(fps=15)
 CAMVID_FRAMES = range(9, 93)  # that are forecast from
 JAAD_RATE = 30
 LEAST_HEIGHT, LEAST_MARKED = 24, 0.1  # of a person's box: pixels, and the share that the map must give to people
+NIGHT_GAMMA, NIGHT_GAIN, NIGHT_NOISE = 1.6, 0.45, 3  # a mid grey of 128 becomes 38; the noise is in levels of 255
+SLOWED_BY = 3  # It makes a 30 Hz drive in town one of crawling traffic at 10 Hz.
 
 
 def show(title: str, rows: Iterable[Iterable[Any]], columns: list[str]) -> None:
@@ -78,16 +80,30 @@ def camvid(pipeline: Pipeline, data: Path) -> None:
     show_reliability(pipeline, sequence)
 
 
-def self_consistency(pipeline: Pipeline, drives: list[str]) -> None:
+def darkened(frame: Frame) -> Frame:
+    """It has the low contrast and the sensor noise of night, but no lamps, glare or motion blur."""
+    levels = 255 * NIGHT_GAIN * np.linspace(0, 1, 256) ** NIGHT_GAMMA
+    noise = np.random.default_rng(frame.stamp_ns).normal(0, NIGHT_NOISE, (*frame.rgb.shape[:2], 1))
+    return replace(frame, rgb=(levels[frame.rgb] + noise).round().clip(0, 255).astype(np.uint8))
+
+
+def slowed(frame: Frame) -> Frame:
+    return replace(frame, stamp_ns=SLOWED_BY * frame.stamp_ns)
+
+
+def self_consistency(pipeline: Pipeline, drives: list[str], change: Callable[[Frame], Frame] | None = None) -> None:
     scores = {}
     for drive in drives:
-        horizons = evaluate(pipeline, open_material(drive, ReadOptions()))["horizons"]
+        material = open_material(drive, ReadOptions())
+        if change:
+            material = replace(material, sequences=[((change(frame), None) for frame in open_source(drive))])
+        horizons = evaluate(pipeline, material)["horizons"]
         methods = [h["methods"][name] for h in horizons for name in ("forecast", "flow warp", "copy last")]
         scores[Path(drive).stem] = [method["all"] for method in methods]
     scores["mean"] = np.mean(list(scores.values()), 0).tolist()
     rows = [[name, *(f"{score:.1f}" for score in row)] for name, row in scores.items()]
     columns = [name for column in COLUMNS for name in (f"forecast, {column}", "flow warp", "copy")]
-    show("Self-consistency", rows, ["", *columns])
+    show(f"Self-consistency, {change.__name__ if change else 'as recorded'}", rows, ["", *columns])
 
 
 def people(engine: Engine, data: Path) -> None:
@@ -155,19 +171,22 @@ def main(
     only: list[str] | None = None,
     drive: list[str] | None = None,
 ) -> None:
-    """`drive` replaces those of drives/val and drives/other in the table `drives`."""
+    """`drive` replaces those of drives/val and drives/other in the tables `drives`, `darkened` and `slowed`."""
     keep_freed_memory()
     engine = Engine(weights, device)
     config = engine.weights.forecaster.config
     # The same frames are nearest to the paper's horizons.
     pipeline = Pipeline(HORIZONS if config.covers(HORIZONS) else config.horizons, engine=engine)
     val = data / "drives" / "val"
+    drives = find_drives(drive or [val, data / "drives" / "other"])
     tables = {
         "camvid": partial(camvid, pipeline, data),
         "people": partial(people, engine, data),
         "still": partial(still, pipeline, find_drives([val])),
         "rates": partial(rates, pipeline, str(val / "jaad_0067.mp4")),
-        "drives": partial(self_consistency, pipeline, find_drives(drive or [val, data / "drives" / "other"])),
+        "drives": partial(self_consistency, pipeline, drives),
+        "darkened": partial(self_consistency, pipeline, drives, darkened),
+        "slowed": partial(self_consistency, pipeline, find_drives(drive or [val]), slowed),
     }
     for name in only or tables:
         tables[name]()
