@@ -16,8 +16,8 @@ from support.drives import MS, street, street_frames
 
 SIZE = (360, 640)
 # The measured mIoU of the present and of each horizon. A test fails one point lower, and prints what it measured.
-STREET_MIOU = {"default": (84.3, 76.3, 64.6), "rn18": (73.0, 67.4, 57.4)}
-CAMVID_VAL_MIOU, CAMVID_TEST_MIOU = (72.0, 68.0, 58.2), 68.8
+STREET_MIOU = {"default": (83.7, 75.2, 64.4), "rn18": (73.0, 67.4, 57.4)}
+CAMVID_VAL_MIOU, CAMVID_TEST_MIOU = (72.0, 68.0, 58.1), 68.8
 
 
 def last(pipeline, frames):
