@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>f2mf_ros</name>
-  <version>0.4.0</version>
+  <version>0.4.1</version>
   <description>Future semantic maps and flow from a vehicle's camera.</description>
   <maintainer email="maintainers@f2mf-ros.example">The f2mf_ros maintainers</maintainer>
   <license>Apache-2.0</license>
