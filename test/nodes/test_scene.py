@@ -77,7 +77,9 @@ def test_camera_info_tf_and_odometry_give_the_pipeline_s_objects_and_grids(probe
 
     statuses = probe.statuses["forecaster"]
     has_geometry = lambda: statuses and "t180_miou" in statuses[-1] and "geometry" not in statuses[-1]  # noqa: E731
-    camera.stream(frames, lambda: send_geometry() or has_geometry())
+    # Other pictures than those below, which would otherwise count as repeated, depending on where this stream stops.
+    mirrored = [replace(frame, rgb=frame.rgb[:, ::-1].copy()) for frame in frames]
+    camera.stream(mirrored, lambda: send_geometry() or has_geometry())
     probe.status("forecaster", state="no input")
     objects, heard = probe.listen("objects", Objects), {t: probe.listen(t, k) for t, k in METRIC_TOPICS.items()}
     for frame in frames:  # These stamps are far older, so all starts again.
