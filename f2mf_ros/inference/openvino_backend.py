@@ -57,7 +57,7 @@ class OpenVino(Runtime):
         return f"{self.name} {openvino.__version__} on {core.get_property('CPU', 'FULL_DEVICE_NAME')}"
 
     def _settings(self) -> dict[str, object]:
-        settings = {
+        settings: dict[str, object] = {
             "INFERENCE_PRECISION_HINT": "bf16" if self._bf16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,  # The cores are shared with torch and with other processes.
